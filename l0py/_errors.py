@@ -1,0 +1,86 @@
+"""Every exception that l0py raises."""
+
+import builtins
+
+
+class Error(Exception):
+    """The base of every l0py exception."""
+
+    __module__ = "l0py"
+
+
+class DeviceNotFoundError(Error):
+    """No device matches the selector. The message says what was looked for."""
+
+    __module__ = "l0py"
+
+
+class ArgumentError(Error, ValueError, TypeError):
+    """A value is wrong for the call, or an object is in the wrong state for it."""
+
+    __module__ = "l0py"
+
+
+class ClosedError(Error):
+    """The object was closed, or belongs to the parent of this forked process."""
+
+    __module__ = "l0py"
+
+
+class UnsupportedError(Error):
+    """The device, its driver or the back end lacks the feature."""
+
+    __module__ = "l0py"
+
+
+class InvalidModuleError(Error, ValueError):
+    """The input is not a module that a compute driver can take. No driver has seen it."""
+
+    __module__ = "l0py"
+
+
+class BuildError(Error):
+    """A compiler refused a module or a source file. `log` is what it printed."""
+
+    __module__ = "l0py"
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message, log)
+        self.log = log
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}\n{self.log}".rstrip()
+
+
+class DriverError(Error):
+    """A driver call failed. `function` is its C name, and `result` the code that it returned."""
+
+    __module__ = "l0py"
+
+    def __init__(self, function: str, result: int, description: str) -> None:
+        super().__init__(function, result, description)
+        self.function = function
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"{self.function} failed: {self.args[2]}"
+
+
+class OutOfMemoryError(DriverError, MemoryError):
+    """The device or the host has too little memory left."""
+
+    __module__ = "l0py"
+
+
+class DeviceLostError(DriverError):
+    """The device hung, was reset or was removed. Its contexts are unusable from then on."""
+
+    __module__ = "l0py"
+
+
+class UnsupportedCallError(DriverError, UnsupportedError):
+    """A driver call failed because the driver or the loader lacks the feature."""
+
+
+class WaitTimeoutError(Error, builtins.TimeoutError):
+    """A host wait ran past its `timeout`."""

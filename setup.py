@@ -1,0 +1,30 @@
+"""Compiles every Cython module, and ships spirv/ as the package l0py._kernels."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, find_packages, setup
+
+
+def extension(source: Path) -> Extension:
+    name = ".".join(source.with_suffix("").parts)
+    # Debug information doubles the time that the install takes.
+    return Extension(name, [str(source)], extra_compile_args=["-g0", "-O2"])
+
+
+setup(
+    packages=[*find_packages(include=["l0py", "l0py.*"]), "l0py._kernels"],
+    package_dir={"l0py._kernels": "spirv"},
+    package_data={
+        "": ["*.pxd", "*.pyi", "*.h", "py.typed"],
+        "l0py._kernels": ["*.cl", "*.spv", "include/*.h", "include/*/*.h"],
+    },
+    include_package_data=False,
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(Path("l0py").rglob("*.pyx"))],
+        build_dir="build/cython",
+        compiler_directives={"language_level": 3, "auto_pickle": False, "annotation_typing": False},
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

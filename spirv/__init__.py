@@ -1,0 +1,1 @@
+"""Compiled kernels, their sources and headers. Installed as l0py._kernels."""
