@@ -1,0 +1,101 @@
+"""Fits the one suite to whichever stack it runs on. docs/testing.md describes the markers."""
+
+import ctypes
+import faulthandler
+import os
+import tempfile
+
+import pytest
+from support import STACK, on_stack
+
+MARKERS = {
+    "executes": "needs real results, so it is left out in capture mode",
+    "l0py_requires(*features)": "needs these names in device.features",
+    "stack(*names)": "runs only on these stacks or families of stacks",
+    "every_product": "runs on every Intel product, not just on one for each driver",
+    "peers": "needs the `peers` dependency group, and runs only with --peers",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--peers", action="store_true", help="run the tests marked `peers`, and no others")
+    parser.addoption("--device-only", action="store_true", help="leave out tests that no stack can affect")
+
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    # Intel's driver migrates shared memory in a SIGSEGV handler, which is lost if faulthandler is switched
+    # on or off later. So it goes on here for good, in place of pytest's plugin, which switches it off again.
+    faulthandler.enable(os.dup(2))
+    binaries = tempfile.TemporaryDirectory(prefix="l0py-cache-")
+    config.add_cleanup(binaries.cleanup)
+    os.environ["L0PY_CACHE_DIR"] = binaries.name
+
+
+def pytest_report_header():
+    return f"stack: {STACK or 'none'}"
+
+
+def depends_on_stack(item):
+    markers = {marker.name for marker in item.iter_markers()}
+    return "device" in item.fixturenames or markers & {"executes", "l0py_requires", "stack", "every_product"}
+
+
+def belongs_here(item):
+    if bool(item.get_closest_marker("peers")) != item.config.getoption("peers"):
+        return False
+    if item.config.getoption("device_only") and not depends_on_stack(item):
+        return False
+    if item.get_closest_marker("executes") and on_stack("intel", "intel-2022"):
+        return False
+    return all(on_stack(*marker.args) for marker in item.iter_markers("stack"))
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not belongs_here(item)])
+    items[:] = filter(belongs_here, items)
+
+
+@pytest.fixture(scope="session")
+def device():
+    import l0py
+
+    return l0py.device()
+
+
+@pytest.fixture
+def ctx(device):
+    import l0py
+
+    with l0py.Context(device) as context:
+        yield context
+
+
+@pytest.fixture(autouse=True)
+def required_features(request):
+    wanted = {name for marker in request.node.iter_markers("l0py_requires") for name in marker.args}
+    if wanted:
+        import l0py
+
+        assert wanted <= set(l0py.FEATURES), f"unknown features: {wanted - set(l0py.FEATURES)}"
+        device = request.getfixturevalue("device")
+        if missing := wanted - device.features:
+            pytest.skip(f"{device.name} lacks {', '.join(sorted(missing))}")
+
+
+@pytest.fixture(scope="session")
+def count_violations():
+    if not on_stack("cpu-driver"):
+        return lambda: 0
+    count = ctypes.CDLL(os.environ["ZE_ENABLE_ALT_DRIVERS"]).l0pyCpuDriverViolations
+    count.restype = ctypes.c_uint64
+    return count
+
+
+@pytest.fixture(autouse=True)
+def no_driver_violations(count_violations):
+    before = count_violations()
+    yield
+    if count := count_violations() - before:
+        pytest.fail(f"{count} violation(s): see the `cpu_driver: ` lines on standard error", pytrace=False)

@@ -1,0 +1,49 @@
+"""Helpers for tests, and for the child processes that they start."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from importlib import resources
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent
+ROOT = TESTS.parent
+STACK = os.environ.get("L0PY_STACK", "")
+
+
+def on_stack(*names):
+    """Whether this is one of the named stacks. A family, the part before the colon, names all its variants."""
+    return STACK in names or STACK.partition(":")[0] in names
+
+
+def run_child(code, env=None, timeout=60, *, check=True):
+    """Runs code in a new Python on this stack. `env` adds variables, and removes those that it maps to None."""
+    environment = {**os.environ, **(env or {})}
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [environment.get("PYTHONPATH"), str(TESTS)]))
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env={name: str(value) for name, value in environment.items() if value is not None},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    if check:
+        assert result.returncode == 0, f"exit status {result.returncode}\n{result.stdout}{result.stderr}"
+    return result
+
+
+def shared_data(name):
+    """The path of an input that is kept outside the repository. Skips the test where there are none."""
+    if not os.environ.get("L0PY_TEST_DATA"):
+        import pytest  # Late, to keep children quick to start.
+
+        pytest.skip(f"L0PY_TEST_DATA doesn't name a folder that holds {name}")
+    return Path(os.environ["L0PY_TEST_DATA"], name).resolve(strict=True)
+
+
+def kernel_path(name):
+    """The path of a shipped module, or else of one in tests/kernels."""
+    shipped = Path(str(resources.files("l0py._kernels") / f"{name}.spv"))
+    return shipped if shipped.exists() else TESTS / "kernels" / f"{name}.spv"

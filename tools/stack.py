@@ -1,0 +1,28 @@
+"""Runs the current Python on a driver stack, which is set up first if need be.
+
+usage: tools/stack.py STACK [python arguments]
+"""
+
+import os
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from tools.stacks import NAMES, StackError, prepare
+
+
+def main(arguments: list[str]) -> None:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(__doc__, "stacks:", *NAMES, sep="\n")
+        sys.exit(0 if arguments else 2)
+    try:
+        python, environment = prepare(arguments[0], os.environ)
+    except StackError as error:
+        sys.exit(f"stack {arguments[0]}: {error}")
+    os.execve(python, [str(python), *arguments[1:]], environment)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
