@@ -1,0 +1,1 @@
+"""Private: the narrow interface that the core drives, and its implementations."""

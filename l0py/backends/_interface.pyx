@@ -1,0 +1,211 @@
+"""The objects that a back end gives the core.
+
+A back end only talks to its driver. The core has checked every argument, and guarantees that:
+
+- no two threads are inside one list, queue or kernel at once. Anything else may be called concurrently;
+- whatever a command uses stays alive until the command has finished and can't be submitted again;
+- a recorded list is closed before it is executed, and is not executed or reset while it is in flight;
+- an event is reset before it is signalled again, and not by the host while work has yet to use it.
+
+In return, each object keeps its parent alive, releases its handle when it is collected unless the process is
+`leaking`, and raises only l0py's errors. A call that can block releases the GIL.
+
+`signal` is an event or None, and `wait` is a tuple of events. A wait may be submitted before the work or the
+host call that signals its event. Triples are x, y, z.
+"""
+
+cdef uint64_t last_serial = 0
+
+
+cdef class Native:
+    """`handle` is the driver's. `serial` is never reused, unlike handles. `holder` is the core's."""
+
+    def __cinit__(self):
+        global last_serial
+        last_serial += 1
+        self.serial = last_serial
+
+
+cdef class NativeContext(Native):
+    """A back end sets `lost` when it raises DeviceLostError."""
+
+    def alloc(self, device, kind, nbytes, alignment):
+        """At least one byte, aligned for every OpenCL C type and to `alignment` if that is not 0."""
+        raise NotImplementedError
+
+    def borrow(self, address, nbytes, owner):
+        """(memory, kind, device handle or 0) for another library's pointer, or None if devices can't reach it.
+
+        The memory is never freed, and keeps `owner` alive.
+        """
+        raise NotImplementedError
+
+    def build(self, device, codes, options):
+        """A module from one SPIR-V binary, or from several that are linked. Raises BuildError."""
+        raise NotImplementedError
+
+    def load_native(self, device, binary, options):
+        """A module from what `NativeModule.binary` gave. Raises BuildError."""
+        raise NotImplementedError
+
+    def create_list(self, device, group, in_order):
+        raise NotImplementedError
+
+    def create_immediate_list(self, device, group, index, priority, in_order):
+        """`priority` is low, normal or high."""
+        raise NotImplementedError
+
+    def create_queue(self, device, group, index, priority):
+        raise NotImplementedError
+
+    def create_event(self, timestamp):
+        raise NotImplementedError
+
+    def create_image(self, device, extent, format):
+        """An image that kernels can read and write. `extent` has one to three sides, x first."""
+        raise NotImplementedError
+
+    def create_sampler(self, device, addressing, filter, normalized):
+        """`addressing` is none, repeat, mirror, edge or border. `filter` is nearest or linear."""
+        raise NotImplementedError
+
+
+cdef class NativeMemory(Native):
+    """`address` is 0 where the device's memory has no addresses."""
+
+
+cdef class HostArray(NativeMemory):
+    """Ordinary host memory at one end of a copy. It is read or written when the copy executes."""
+
+    def __init__(self, size_t address, owner):
+        self.address = address
+        self.owner = owner
+
+
+cdef class NativeModule(Native):
+    def log(self):
+        raise NotImplementedError
+
+    def binary(self):
+        raise NotImplementedError
+
+    def create_kernel(self, name):
+        raise NotImplementedError
+
+    def global_variable(self, name):
+        """(memory, size). The memory keeps the module alive."""
+        raise NotImplementedError
+
+
+cdef class NativeKernel(Native):
+    def properties(self):
+        raise NotImplementedError
+
+    def argument_count(self):
+        raise NotImplementedError
+
+    def suggest_group_size(self, x, y, z):
+        """A group size that divides this global size."""
+        raise NotImplementedError
+
+    def share(self):
+        """Called when the handle is given out: other code may set its arguments from then on."""
+
+    cdef uint32_t max_cooperative_groups(self, const Launch* launch) except? 0:
+        raise NotImplementedError
+
+
+cdef class NativeFence(Native):
+    cpdef bint wait(self, uint64_t nanoseconds) except -1:
+        """Whether it finished in that time. Several threads may wait at once."""
+        raise NotImplementedError
+
+
+cdef class NativeEvent(NativeFence):
+    def query(self):
+        """Whether it is signalled now."""
+        raise NotImplementedError
+
+    def signal(self):
+        raise NotImplementedError
+
+    def reset(self):
+        raise NotImplementedError
+
+    def duration(self, device):
+        """The seconds that the finished command took on `device`."""
+        raise NotImplementedError
+
+    def start_time(self, device):
+        """When it began, in seconds on the device's own clock."""
+        raise NotImplementedError
+
+
+cdef class NativeList(Native):
+    """A recorded or an immediate list. Appending never waits for earlier commands."""
+
+    cdef int launch(self, NativeKernel kernel, const Launch* launch, NativeEvent signal, tuple wait) except -1:
+        """`launch` is valid during the call only."""
+        raise NotImplementedError
+
+    def copy(self, dst, dst_offset, src, src_offset, nbytes, signal, wait):
+        raise NotImplementedError
+
+    def copy_region(self, dst, dst_layout, src, src_layout, extent, signal, wait):
+        """A layout is (offset of the first byte, row pitch, slice pitch). The x of `extent` is in bytes."""
+        raise NotImplementedError
+
+    def write_image(self, image, origin, extent, src, src_offset, signal, wait):
+        """From tightly packed memory. `origin` and `extent` are triples in pixels."""
+        raise NotImplementedError
+
+    def read_image(self, image, origin, extent, dst, dst_offset, signal, wait):
+        raise NotImplementedError
+
+    def copy_image(self, dst, dst_origin, src, src_origin, extent, signal, wait):
+        raise NotImplementedError
+
+    def fill(self, dst, offset, nbytes, pattern, signal, wait):
+        """The pattern's size is a power of two that the queue group takes, and divides the address."""
+        raise NotImplementedError
+
+    def prefetch(self, memory, offset, nbytes):
+        raise NotImplementedError
+
+    def advise(self, memory, offset, nbytes, advice):
+        raise NotImplementedError
+
+    def barrier(self, signal, wait):
+        """Waits for `wait` and every earlier command, and holds back every later one."""
+        raise NotImplementedError
+
+    def signal(self, event):
+        raise NotImplementedError
+
+    def wait(self, events):
+        """Holds back every later command."""
+        raise NotImplementedError
+
+    def reset_event(self, event):
+        raise NotImplementedError
+
+    def close(self):
+        """Recorded: ends the recording."""
+        raise NotImplementedError
+
+    def reset(self):
+        """Recorded: forgets every command, closed or not."""
+        raise NotImplementedError
+
+    def mark(self):
+        """Immediate: a fence that finishes when all commands so far have, with their results visible."""
+        raise NotImplementedError
+
+    def tidy(self):
+        """Immediate: called after a mark has finished. It never blocks."""
+
+
+cdef class NativeQueue(Native):
+    cpdef NativeFence execute(self, tuple lists):
+        """Submits the lists to run one after another, and after those submitted before."""
+        raise NotImplementedError
