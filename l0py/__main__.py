@@ -1,0 +1,5 @@
+import sys
+
+from l0py.cli import main
+
+sys.exit(main())
