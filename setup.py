@@ -1,6 +1,7 @@
 """Compiles every Cython module, and ships spirv/ as the package l0py._kernels."""
 
 import os
+import shlex
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -9,8 +10,9 @@ from setuptools import Extension, find_packages, setup
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
-    # Debug information doubles the time that the install takes.
-    return Extension(name, [str(source)], extra_compile_args=["-g0", "-O2"])
+    # Debug information doubles the time that the install takes. The last flag wins, so CFLAGS follow.
+    flags = ["-g0", "-O2", *shlex.split(os.environ.get("CFLAGS", ""))]
+    return Extension(name, [str(source)], extra_compile_args=flags)
 
 
 setup(

@@ -15,11 +15,18 @@ MARKERS = {
     "every_product": "runs on every Intel product, not just on one for each driver",
     "peers": "needs the `peers` dependency group, and runs only with --peers",
 }
+DEVICE_MARKERS = {"executes", "l0py_requires", "stack", "every_product"}
 
 
 def pytest_addoption(parser):
     parser.addoption("--peers", action="store_true", help="run the tests marked `peers`, and no others")
-    parser.addoption("--device-only", action="store_true", help="leave out tests that no stack can affect")
+    parser.addoption(
+        "--scope",
+        choices=("all", "device", "product"),
+        default="all",
+        help="device: only the tests that a stack can affect. product: only those that are marked "
+        "`every_product` or name this very stack",
+    )
 
 
 def pytest_configure(config):
@@ -37,15 +44,22 @@ def pytest_report_header():
     return f"stack: {STACK or 'none'}"
 
 
-def depends_on_stack(item):
+def in_scope(item):
     markers = {marker.name for marker in item.iter_markers()}
-    return "device" in item.fixturenames or markers & {"executes", "l0py_requires", "stack", "every_product"}
+    match item.config.getoption("scope"):
+        case "product":
+            return "every_product" in markers or any(
+                STACK in mark.args for mark in item.iter_markers("stack")
+            )
+        case "device":
+            return "device" in item.fixturenames or not markers.isdisjoint(DEVICE_MARKERS)
+    return True
 
 
 def belongs_here(item):
     if bool(item.get_closest_marker("peers")) != item.config.getoption("peers"):
         return False
-    if item.config.getoption("device_only") and not depends_on_stack(item):
+    if not in_scope(item):
         return False
     if item.get_closest_marker("executes") and on_stack("intel", "intel-2022"):
         return False

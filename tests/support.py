@@ -13,12 +13,12 @@ STACK = os.environ.get("L0PY_STACK", "")
 
 
 def on_stack(*names):
-    """Whether this is one of the named stacks. A family, the part before the colon, names all its variants."""
+    """Whether this is one of the named stacks. A family, the part before the colon, names its variants."""
     return STACK in names or STACK.partition(":")[0] in names
 
 
 def run_child(code, env=None, timeout=60, *, check=True):
-    """Runs code in a new Python on this stack. `env` adds variables, and removes those that it maps to None."""
+    """Runs code in a new Python on this stack. `env` adds variables, and removes those set to None."""
     environment = {**os.environ, **(env or {})}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [environment.get("PYTHONPATH"), str(TESTS)]))
     result = subprocess.run(

@@ -15,7 +15,11 @@ from platformdirs import user_cache_path
 
 
 class StackError(Exception):
-    """A stack can't be set up on this machine."""
+    """A stack can't be set up."""
+
+
+class UnavailableError(StackError):
+    """A stack needs a processor or an optional program that this machine lacks."""
 
 
 def folder(name: str, recipe: object) -> Path:

@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from . import cache, interpreter
-from .cache import StackError
+from .cache import StackError, UnavailableError
 from .debian import Packages, has_apt
 
 X86_64 = platform.machine() == "x86_64"
@@ -56,7 +56,7 @@ class Stack:
 
 def _require_x86_64(part: str) -> None:
     if not X86_64:
-        raise StackError(
+        raise UnavailableError(
             f"{part} exists only for x86-64, and this machine is {platform.machine()}. "
             "Use the stacks pocl and cpu-driver, which runs over PoCL here."
         )
@@ -74,7 +74,7 @@ def _intel_cpu_runtime() -> Path:
 def _pocl_runtime() -> Path:
     def install(prefix: Path) -> None:
         if not shutil.which("micromamba"):
-            raise StackError(
+            raise UnavailableError(
                 "needs micromamba on PATH, to install conda-forge's PoCL (Debian 12's takes no SPIR-V). "
                 "It is a single program, in conda-forge's package `micromamba` and in the releases of "
                 "the mamba-org/micromamba-releases project."
@@ -93,7 +93,7 @@ def _opencl(library: Path | None) -> Stack:
         "OCL_ICD_VENDORS": cache.once(cache.folder("no-vendors", None), Path.mkdir),
     }
     if X86_64 and has_apt():
-        identity["L0PY_ZE_INCLUDE"] = _headers()
+        identity["L0PY_ZE_INCLUDE"] = headers()
     return Stack(interpreter.plain(), identity)
 
 
@@ -103,7 +103,8 @@ def _intel_opencl() -> Stack:
     return _opencl(None)
 
 
-def _headers() -> Path:
+def headers() -> Path:
+    """The folder that holds level_zero/ze_api.h and CL/cl.h."""
     return CURRENT.unpacked() / "usr/include"
 
 
@@ -115,7 +116,7 @@ def _level_zero(packages: Packages, driver: Path) -> Stack:
     )
     return Stack(
         python,
-        {"L0PY_DEVICE": "level_zero", "L0PY_ZE_INCLUDE": _headers(), "ZE_ENABLE_ALT_DRIVERS": driver},
+        {"L0PY_DEVICE": "level_zero", "L0PY_ZE_INCLUDE": headers(), "ZE_ENABLE_ALT_DRIVERS": driver},
         dict(VALIDATION) if packages is CURRENT else {},
     )
 
@@ -124,7 +125,7 @@ def _cpu_driver(api: str | None) -> Stack:
     from tools.cpu_driver.build import build
 
     runtime = _intel_cpu_runtime() if X86_64 else _pocl_runtime()
-    include = _headers()
+    include = headers()
     sanitize = os.environ.get("L0PY_STACK_SANITIZE") == "1"
     out_dir = cache.folder("cpu-driver", (__file__, include, sanitize))
     with cache.locked(out_dir):

@@ -1,0 +1,61 @@
+# Every target makes .venv and installs what it needs. ARGS goes to the tool: make test ARGS='-k saxpy'.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+EXTENSION_SOURCES := $(shell find l0py -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(EXTENSION_SOURCES))))
+HAND_WRITTEN_CYTHON := $(shell find l0py -name _generated -prune -o -name '*.pyx' -print -o -name '*.pxd' -print)
+
+.PHONY: run test test-peers lint kernels bindings bench clean
+.NOTPARALLEL:
+.PRECIOUS: $(VENV)/.with-%
+
+run: $(VENV)/.with-cpu
+	$(BIN)/l0py info
+	$(BIN)/l0py sample mandelbrot -o mandelbrot.png
+
+test: $(VENV)/.with-dev
+	$(BIN)/python -m tools.stacks.suite $(ARGS)
+
+test-peers: $(VENV)/.with-dev $(VENV)/.with-peers
+	$(BIN)/python -m tools.stacks.suite --peers $(ARGS)
+
+lint: $(VENV)/.with-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint $(HAND_WRITTEN_CYTHON)
+	$(BIN)/mypy
+	$(BIN)/stubtest --concise --mypy-config-file pyproject.toml $(COMPILED_MODULES)
+
+kernels: $(VENV)/.with-cpu
+	$(BIN)/python tools/build_kernels.py $(ARGS)
+
+# Doesn't build the package, which may not compile until the bindings are new.
+bindings: $(VENV)/.build-tools
+	$(BIN)/pip install --quiet platformdirs pycparser
+	$(BIN)/python -m tools.bindgen "$$($(BIN)/python -c 'from tools.stacks import headers; print(headers())')"
+
+bench: $(VENV)/.with-dev $(VENV)/.with-peers
+	$(BIN)/python -m tools.bench $(ARGS)
+
+clean:
+	rm -rf build dist $(VENV)/.with-*
+	find l0py -name '*.so' -delete
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.build-tools: pyproject.toml | $(BIN)/python
+	$(BIN)/python -c \
+	    'import tomllib; print(*tomllib.load(open("$<", "rb"))["build-system"]["requires"], sep="\n")' > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
+	printf '[build_ext]\nbuild_lib = build/editable\n' > $(VENV)/editable.cfg
+	touch $@
+
+# Installs the extra that the stem names. An editable install normally compiles everything anew, with a
+# fresh Cython in a temporary folder. With both kept, only the modules whose sources changed are rebuilt.
+$(VENV)/.with-%: $(VENV)/.build-tools setup.py $(EXTENSION_SOURCES)
+	DIST_EXTRA_CONFIG=$(abspath $(VENV))/editable.cfg \
+	    $(BIN)/pip install --quiet --no-build-isolation --editable '.[cpu,$*]'
+	touch $@

@@ -1,0 +1,100 @@
+"""l0py, installed outside the checkout in each way that a user would."""
+
+import hashlib
+import os
+import site
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+PICTURE_SHA256 = "9e71b7ac015bb6d593cd9643bb35650bd8493af620c845fbc4a5fe0a9d8085b5"
+
+# The install runs on the host's libraries, with nothing of a stack, so one run covers them all.
+pytestmark = [pytest.mark.stack("opencl"), pytest.mark.timeout(600)]
+
+
+def run(*command, cwd):
+    unset = [*os.environ["L0PY_STACK_VARIABLES"].split(), "OCL_ICD_FILENAMES", "PYTHONPATH"]
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
+    # Optimising takes most of a build's time, and can't change what is installed.
+    environment["CFLAGS"] = "-O0"
+    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def install(requirement, folder):
+    """Makes an environment that has its own l0py, and borrows the gigabyte of dependencies from this one."""
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/python*/site-packages")
+    # A folder named in a .pth file has its own .pth files ignored, and with them the editable install.
+    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
+    run(
+        folder / "bin/python",
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--ignore-installed",
+        requirement,
+        cwd=folder,
+    )
+    origin = run(folder / "bin/python", "-c", "import l0py; print(l0py.__file__)", cwd=folder)
+    assert Path(origin.strip()).is_relative_to(folder)
+    return folder
+
+
+def picture_hash(folder):
+    run(folder / "bin/l0py", "sample", "mandelbrot", "-o", "x.ppm", cwd=folder)
+    return hashlib.sha256((folder / "x.ppm").read_bytes()).hexdigest()
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """pip installs an sdist by building its wheel, so one build covers both."""
+    dist = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", dist, ROOT, cwd=dist)
+    (sdist,) = dist.glob("*.tar.gz")
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-cache-dir",
+        sdist,
+        cwd=dist,
+    )
+    (wheel,) = dist.glob("*.whl")
+    return install(wheel, tmp_path_factory.mktemp("from-wheel"))
+
+
+def test_the_wheel_built_from_the_sdist_draws_the_picture(installed):
+    assert picture_hash(installed) == PICTURE_SHA256
+
+
+def test_the_wheel_has_every_module_stub_header_and_kernel(installed):
+    def files(folder, patterns):
+        return {path.relative_to(folder) for pattern in patterns for path in folder.rglob(pattern)}
+
+    (package,) = installed.glob("lib/python*/site-packages/l0py")
+    code, kernels = ["*.py", "*.pyi", "*.pxd", "*.h", "py.typed"], ["*.cl", "*.spv", "*.h"]
+    assert files(ROOT / "l0py", code) <= files(package, code)
+    assert files(ROOT / "spirv", kernels) == files(package / "_kernels", kernels)
+
+
+def test_importing_needs_no_level_zero(installed):
+    code = "import l0py; from l0py.raw import ze; print(open('/proc/self/maps').read())"
+    libraries = run(installed / "bin/python", "-c", code, cwd=installed)
+    assert str(installed) in libraries
+    assert "libze_" not in libraries
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
+def test_an_install_from_a_git_url_draws_the_picture(tmp_path):
+    assert picture_hash(install(f"git+{ROOT.as_uri()}", tmp_path)) == PICTURE_SHA256

@@ -1,0 +1,126 @@
+"""Runs the test suite on several stacks side by side. Other arguments go to pytest."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from .cache import StackError, UnavailableError
+from .catalog import NAMES, X86_64, prepare
+
+WHOLE_SUITE = ("opencl", "cpu-driver", "cpu-driver:1.3", "pocl", "intel:bmg-g21", "intel-2022:tgllp")
+# The SYCL runtime under dpctl starts in capture mode on tgllp.
+WITH_PEERS = ("opencl", "cpu-driver", "intel:tgllp")
+# pytest-timeout can't interrupt a call that hangs inside a driver.
+SECONDS_PER_STACK = 900
+
+
+@dataclass
+class Outcome:
+    stack: str
+    output: str = ""
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    seconds: float = 0
+    remark: str = ""
+
+
+def plan(chosen: list[str], peers: bool) -> dict[str, str]:
+    """Maps each stack to its `--scope`, longest run first. Only the first runs the device-free tests."""
+    whole = chosen or list(WITH_PEERS if peers else WHOLE_SUITE)
+    if not chosen and not X86_64:
+        whole.sort(key=lambda stack: stack != "cpu-driver")
+    scopes = dict.fromkeys(whole, "device") | {whole[0]: "all"}
+    if not chosen and not peers:
+        scopes |= {stack: "product" for stack in NAMES if stack not in scopes}
+    return scopes
+
+
+def run(stack: str, arguments: list[str]) -> Outcome:
+    try:
+        python, environment = prepare(stack, os.environ)
+    except Exception as error:  # One stack's trouble, a failed compile included, must not stop the others.
+        reason = f"{error}\n" if isinstance(error, StackError) else f"{error!r}\n"
+        if isinstance(error, UnavailableError) and os.environ.get("CI") != "true":
+            return Outcome(stack, reason, skipped=1, remark="not available on this machine")
+        return Outcome(stack, reason, failed=1, remark="could not start")
+
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="l0py-suite-") as scratch:
+        log, report = Path(scratch, "log"), Path(scratch, "report.xml")
+        options = ["-q", "-ra", "-pno:cacheprovider", f"--basetemp={scratch}/tmp", f"--junit-xml={report}"]
+        # A file and not a pipe, which a test's stray child could hold open.
+        with log.open("wb") as output:
+            try:
+                status = subprocess.run(
+                    [str(python), "-m", "pytest", *options, *arguments],
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    timeout=SECONDS_PER_STACK,
+                ).returncode
+            except subprocess.TimeoutExpired:
+                status = None
+        outcome = Outcome(stack, log.read_text(errors="replace"), seconds=time.monotonic() - start)
+        for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
+            results = {child.tag for child in case}
+            if results & {"failure", "error"}:
+                outcome.failed += 1
+            elif "skipped" in results:
+                outcome.skipped += 1
+            else:
+                outcome.passed += 1
+        finished = report.exists() and status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+    if not finished and not outcome.failed:
+        outcome.failed = 1
+        outcome.remark = "timed out" if status is None else f"pytest ended with status {status}"
+    return outcome
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m tools.stacks.suite", description=__doc__, allow_abbrev=False)
+    parser.add_argument(
+        "--stack", action="append", default=[], choices=NAMES, metavar="STACK", help="only these (repeatable)"
+    )
+    parser.add_argument("--peers", action="store_true", help="run the tests marked `peers`, and no others")
+    parser.add_argument(
+        "--jobs", type=int, default=min(4, len(os.sched_getaffinity(0))), help="stacks at once"
+    )
+    options, for_pytest = parser.parse_known_args(arguments)
+    if options.peers:
+        for_pytest.append("--peers")
+
+    pool = ThreadPoolExecutor(options.jobs)
+    runs = [
+        pool.submit(run, stack, [f"--scope={scope}", *for_pytest])
+        for stack, scope in plan(options.stack, options.peers).items()
+    ]
+    print(f"Testing on {len(runs)} stack(s). Each one's output appears when it ends.", flush=True)
+    try:
+        for done in as_completed(runs):
+            print(f"\n{f' {done.result().stack} ':#^80}\n{done.result().output}", end="", flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+    outcomes = [done.result() for done in runs]
+    print(f"\n{'stack':<20}  passed  failed skipped seconds")
+    for row in outcomes:
+        figures = f"{row.passed:8}{row.failed:8}{row.skipped:8}{row.seconds:8.0f}"
+        print(f"{row.stack:<20}{figures}  {row.remark}".rstrip())
+    passed, failed = sum(row.passed for row in outcomes), sum(row.failed for row in outcomes)
+    print(f"\n{passed} passed, {failed} failed, {sum(row.skipped for row in outcomes)} skipped")
+    return int(failed > 0 or passed == 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
