@@ -1,0 +1,91 @@
+// The Mandelbrot iteration that mandelbrot.cl and mandelbrot_image.cl share.
+//
+// Sixteen consecutive work-items, one sub-group, cover an 8x2 tile. An iteration has to wait for the one
+// before, so they take TILES tiles at once, one below the other, to keep the arithmetic units busy.
+#pragma once
+
+// Fusing any multiplication and addition but the two written as fma would change the picture.
+#pragma OPENCL FP_CONTRACT OFF
+
+#define TILES 2    // l0py.samples.mandelbrot sizes the launch by this.
+#define OPENING 8  // Most orbits end within this many iterations.
+#define STRIDE 32  // Iterations between two escape tests in a long orbit.
+
+#define EACH_TILE(t) _Pragma("unroll") for (int t = 0; t < TILES; t++)
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE int pixel_column(void) {
+    int item = get_global_id(0);
+    return (item >> 4) * 8 + (item & 7);
+}
+
+INLINE int pixel_row(int tile) {
+    return ((int)get_global_id(1) * TILES + tile) * 2 + ((int)get_global_id(0) >> 3 & 1);
+}
+
+INLINE uint4 color(uint count) {
+    return (uint4)(count * 15, count * 7, count * 3, 0) & 255;
+}
+
+INLINE void iterate(float* x, float* y, float cx, float cy) {
+    float xx = *x * *x, yy = *y * *y;
+    *y = *x * *y * 2.0f + cy;
+    *x = xx - yy + cx;
+}
+
+INLINE int is_inside(float x, float y) {
+    return x * x + y * y < 4.0f;
+}
+
+// For this work-item's pixels: the first iteration that leaves the circle of radius 2, or `limit`.
+INLINE void count_iterations(int counts[TILES], float left, float top, float scale, int limit) {
+    float cx = fma((float)pixel_column(), scale, left), cy[TILES], x[TILES], y[TILES];
+    int live[TILES];
+    EACH_TILE(t) {
+        x[t] = cx;
+        y[t] = cy[t] = fma((float)pixel_row(t), scale, top);
+        counts[t] = 1;
+        live[t] = is_inside(x[t], y[t]);
+    }
+
+    int done = 1;
+    for (; done < min(OPENING, limit); done++) {
+        EACH_TILE(t) {
+            iterate(&x[t], &y[t], cx, cy[t]);
+            counts[t] += live[t];
+            live[t] &= is_inside(x[t], y[t]);
+        }
+    }
+
+    // An orbit that has left the circle stays outside, so one test vouches for a whole stride, and a stride
+    // that ends outside is thrown away. Rounding can bring an orbit back only where |c| is all but 2.
+    int striding[TILES], any_striding = 0;
+    EACH_TILE(t) any_striding |= striding[t] = live[t] & (cx * cx + cy[t] * cy[t] < 3.99f);
+    for (; any_striding && done <= limit - STRIDE; done += STRIDE) {
+        float next_x[TILES], next_y[TILES];
+        EACH_TILE(t) next_x[t] = x[t], next_y[t] = y[t];
+        // Unrolled, the compiler for CPUs runs the orbits one after the other.
+        #pragma unroll 1
+        for (int i = 0; i < STRIDE; i++)
+            EACH_TILE(t) iterate(&next_x[t], &next_y[t], cx, cy[t]);
+        any_striding = 0;
+        EACH_TILE(t) {
+            int kept = striding[t] & is_inside(next_x[t], next_y[t]);
+            x[t] = kept ? next_x[t] : x[t];
+            y[t] = kept ? next_y[t] : y[t];
+            counts[t] += kept ? STRIDE : 0;
+            any_striding |= kept;
+        }
+    }
+
+    int any_live = 0;
+    EACH_TILE(t) any_live |= live[t] &= counts[t] < limit;
+    while (any_live) {
+        any_live = 0;
+        EACH_TILE(t) {
+            iterate(&x[t], &y[t], cx, cy[t]);
+            counts[t] += live[t];
+            any_live |= live[t] &= is_inside(x[t], y[t]) & (counts[t] < limit);
+        }
+    }
+}
