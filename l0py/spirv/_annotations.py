@@ -1,0 +1,54 @@
+"""The names and decorations of a module's ids."""
+
+import numpy as np
+
+from l0py.spirv._binary import Binary
+from l0py.spirv._generated.grammar import Decoration, FunctionParameterAttribute, Op
+
+
+class Annotations:
+    def __init__(self, binary: Binary) -> None:
+        self._binary = binary
+        names = binary.find(Op.Name)
+        self._names = dict(zip(binary.column(names, 1).tolist(), names.tolist(), strict=True))
+        self._decorations = binary.find(Op.Decorate)
+        self._kinds = binary.column(self._decorations, 2)
+        self._groups = [operands for _, _, operands in binary.each(Op.GroupDecorate)]
+
+        self.spec_ids = self._values(Decoration.SpecId)
+        self.alignments = self._values(Decoration.Alignment)
+        self.packed = self._find(Decoration.CPacked).keys()
+        self.built_in = self._find(Decoration.BuiltIn, 1).keys()
+        self.esimd = self._find(Decoration.VectorComputeFunctionINTEL).keys()
+        self.by_value = self._find(Decoration.FuncParamAttr, 1, FunctionParameterAttribute.ByVal).keys()
+        self.not_written = self._find(Decoration.FuncParamAttr, 1, FunctionParameterAttribute.NoWrite).keys()
+        # The name and the LinkageType of each id that is imported or exported.
+        self.linkage = {
+            target: (binary.string(index, 3), binary.operands(index)[-1])
+            for target, index in self._find(Decoration.LinkageAttributes, 2).items()
+        }
+
+    def name(self, id_: int) -> str | None:
+        index = self._names.get(id_)
+        return None if index is None else self._binary.string(index, 2) or None
+
+    def _find(self, decoration: int, operands: int = 0, value: int | None = None) -> dict[int, int]:
+        """Map the ids that have a decoration to the instruction that gives it."""
+        binary = self._binary
+        indices = self._decorations[self._kinds == decoration]
+        for index in indices[binary.lengths[indices] < 3 + operands]:
+            raise binary.damaged(f"{binary.describe(int(index))} lacks operands")
+        if value is not None:
+            indices = indices[binary.column(indices, 3) == value]
+        found = dict(zip(binary.column(indices, 1).tolist(), indices.tolist(), strict=True))
+        for group in self._groups:
+            if group[0] in found:
+                found.update(dict.fromkeys(group[1:], found[group[0]]))
+        for group in self._groups:
+            found.pop(group[0], None)
+        return found
+
+    def _values(self, decoration: int) -> dict[int, int]:
+        found = self._find(decoration, 1)
+        values = self._binary.column(np.fromiter(found.values(), np.intp), 3)
+        return dict(zip(found, values.tolist(), strict=True))

@@ -1,0 +1,138 @@
+"""A module as a table of instructions.
+
+One Python loop finds where instructions start. Whatever else touches every instruction is done in NumPy.
+"""
+
+from array import array
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from l0py._errors import InvalidModuleError
+from l0py.spirv._generated import grammar
+from l0py.spirv._identify import identify
+from l0py.spirv._source import check_size
+
+Integers: TypeAlias = NDArray[np.integer[Any]]
+
+HEADER_WORDS = 5
+MAX_BOUND = 1 << 26
+
+
+class Layouts(NamedTuple):
+    """The grammar, as arrays indexed by opcode. An unknown opcode has a least length of 0."""
+
+    least_length: Integers
+    result_word: Integers
+    id_mask: Integers
+
+
+@cache
+def layouts() -> Layouts:
+    rows = np.array(grammar.LAYOUTS, np.uint32)
+    tables = Layouts(np.zeros(1 << 16, np.uint8), np.zeros(1 << 16, np.uint8), np.zeros(1 << 16, np.uint32))
+    for column, table in enumerate(tables, 1):
+        table[rows[:, 0]] = rows[:, column]
+    return tables
+
+
+@cache
+def names(namespace: type) -> dict[int, str]:
+    """Map the values of one of the grammar's enumerations to their names."""
+    return {value: name for name, value in vars(namespace).items() if not name.startswith("_")}
+
+
+class Binary:
+    """The instructions of a module whose header and instruction lengths are sound.
+
+    An instruction is known by its index into `starts`, `opcodes` and `lengths`.
+    """
+
+    def __init__(self, code: bytes, label: str) -> None:
+        self.code = code
+        self.label = label
+        self._check_header()
+        self.words: Integers = np.frombuffer(code, "<u4")
+        self.version = (code[6], code[5])
+        self.bound = int(self.words[3])
+        if self.version[0] != 1 or code[4] or code[7]:
+            raise self.damaged(f"its header gives the version {int(self.words[1]):#010x}, not 1.x")
+        if self.words[4] or not self.bound:
+            raise self.damaged("its header has a wrong schema or id bound")
+        if self.bound > MAX_BOUND:
+            raise self.error(f"declares {self.bound:,} ids; the limit is {MAX_BOUND:,}.")
+        self.starts = self._find_starts()
+        first_words = self.words[self.starts]
+        self.opcodes: Integers = first_words.astype(np.uint16)
+        self.lengths: Integers = (first_words >> 16).astype(np.uint16)
+
+    def error(self, rest: str) -> InvalidModuleError:
+        return InvalidModuleError(f"{self.label} {rest}")
+
+    def damaged(self, why: str) -> InvalidModuleError:
+        return self.error(f"is truncated or damaged: {why}. Copy or compile it again.")
+
+    def _check_header(self) -> None:
+        code = self.code
+        check_size(len(code), self.label)
+        if not code or not grammar.MAGIC.to_bytes(4, "little").startswith(code[:4]):
+            raise self.error(identify(code))
+        if len(code) <= 4 * HEADER_WORDS:
+            raise self.damaged(f"it ends after {len(code)} bytes, before its first instruction")
+        if len(code) % 4:
+            raise self.damaged(f"its size, {len(code)} bytes, is not a multiple of 4")
+
+    def _find_starts(self) -> Integers:
+        lengths = np.frombuffer(self.code, "<u2")[1::2].astype(np.uint16).data
+        starts = array("i")
+        append = starts.append
+        at, end = HEADER_WORDS, len(lengths)
+        while at < end:
+            append(at)
+            length = lengths[at]
+            if not length:
+                raise self.damaged(f"the instruction at byte {4 * at} has a length of 0")
+            at += length
+        if at > end:
+            raise self.damaged(f"the instruction at byte {4 * starts[-1]} runs past the end")
+        return np.frombuffer(starts, np.intc)
+
+    def find(self, *opcodes: int) -> Integers:
+        """Return the indices of the instructions with any of these opcodes, in order."""
+        if len(opcodes) == 1:
+            return np.flatnonzero(self.opcodes == opcodes[0])
+        wanted = np.zeros(1 << 16, bool)
+        wanted[list(opcodes)] = True
+        return np.flatnonzero(wanted[self.opcodes])
+
+    def column(self, indices: Integers, word: int) -> Integers:
+        """Return one word of each of these instructions. Word 0 holds the opcode."""
+        return self.words[self.starts[indices] + word]
+
+    def operands(self, index: int) -> list[int]:
+        start = self.starts.item(index)
+        operands: list[int] = self.words[start + 1 : start + self.lengths.item(index)].tolist()
+        return operands
+
+    def each(self, *opcodes: int) -> Iterator[tuple[int, int, list[int]]]:
+        """Yield the index, opcode and operands of the instructions with any of these opcodes."""
+        for index in self.find(*opcodes).tolist():
+            yield index, self.opcodes.item(index), self.operands(index)
+
+    def raw_string(self, index: int, word: int) -> bytes:
+        start = self.starts.item(index)
+        end = self.code.find(0, 4 * (start + word), 4 * (start + self.lengths.item(index)))
+        if end < 0:
+            raise self.damaged(f"{self.describe(index)} has a string without an end")
+        return self.code[4 * (start + word) : end]
+
+    def string(self, index: int, word: int) -> str:
+        return self.raw_string(index, word).decode(errors="replace")
+
+    def describe(self, index: int) -> str:
+        opcode = self.opcodes.item(index)
+        name = names(grammar.Op).get(opcode)
+        return f"{f'Op{name}' if name else f'opcode {opcode}'} at byte {4 * self.starts.item(index)}"

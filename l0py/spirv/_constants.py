@@ -1,0 +1,60 @@
+"""A module's specialization constants."""
+
+from dataclasses import replace
+
+from l0py.spirv._annotations import Annotations
+from l0py.spirv._generated.grammar import Op
+from l0py.spirv._records import Constant, NamedConstant
+from l0py.spirv._scalars import decode
+from l0py.spirv._structure import Structure
+from l0py.spirv._types import Types
+
+
+def read_constants(
+    structure: Structure, annotations: Annotations, types: Types, initializers: list[int]
+) -> tuple[dict[int, Constant], dict[str, NamedConstant]]:
+    """Return the constants by id and by name. `initializers` are those of the `constant` variables."""
+    binary = structure.binary
+    constants: dict[int, Constant] = {}
+    sites: dict[int, list[int]] = {}
+    for index, opcode, operands in binary.each(Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse):
+        id_, type_ = annotations.spec_ids.get(operands[1]), types[operands[0]]
+        if id_ is None or type_.kind == "opaque":
+            continue
+        scalar, start = type_.scalar, binary.starts.item(index)
+        value_words = (type_.size + 3) // 4 if opcode == Op.SpecConstant else 0
+        if (
+            scalar is None
+            or scalar.kind == "pointer"
+            or (scalar.kind == "bool") == (opcode == Op.SpecConstant)
+            or len(operands) != 2 + value_words
+        ):
+            raise binary.damaged(f"the value of {binary.describe(index)} doesn't fit its type")
+        data = binary.code[4 * start + 12 : 4 * start + 12 + scalar.size]
+        default = decode(scalar, data) if value_words else opcode == Op.SpecConstantTrue
+        first = constants.setdefault(id_, Constant(id_, scalar, default))
+        if first.type != scalar:
+            raise binary.error(
+                f"declares the constant {id_} both as `{first.type}` and as `{scalar}`. Give each its own id."
+            )
+        sites.setdefault(id_, []).append(start)
+    last_ids = _composite_ends(structure, annotations.spec_ids)
+    return {
+        id_: replace(constants[id_], _sites=tuple(sites[id_]), _last_id=last_ids.get(id_))
+        for id_ in sorted(constants)
+    }, {}
+
+
+def _composite_ends(structure: Structure, spec_ids: dict[int, int]) -> dict[int, int]:
+    """Map the SpecId of each scalar of a composite to the last SpecId of the outermost composite."""
+    composites = [operands[1:] for _, _, operands in structure.binary.each(Op.SpecConstantComposite)]
+    last = dict(spec_ids)
+    for composite, *parts in composites:
+        last[composite] = max((last.get(part, -1) for part in parts), default=-1)
+    ends: dict[int, int] = {}
+    for composite, *parts in reversed(composites):
+        for part in parts:
+            last[part] = max(last.get(part, -1), last[composite])
+            if part in spec_ids:
+                ends[spec_ids[part]] = max(ends.get(spec_ids[part], -1), last[part])
+    return ends

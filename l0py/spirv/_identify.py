@@ -1,0 +1,40 @@
+"""Say what a file is, when it isn't SPIR-V."""
+
+import re
+
+_COMPILE = "Compile it first: l0py compile FILE.cl -o FILE.spv"
+_NATIVE = "is a native binary, not SPIR-V. Pass the .spv file that it was built from."
+_TRANSLATE = "Translate it with llvm-spirv."
+
+_SIGNS = (
+    (rb"\A\Z", "is empty."),
+    (
+        rb"\A\x07\x23\x02\x03",
+        "is byte-swapped (big-endian) SPIR-V, which drivers don't read. Write its words as little-endian.",
+    ),
+    (rb"\A(BC\xc0\xde|\xde\xc0\x17\x0b)", f"is LLVM bitcode, not SPIR-V. {_TRANSLATE}"),
+    (rb"\A(\x7fELF|CTNI|!<arch>\n|MZ\x90\x00)", _NATIVE),
+    (rb"\Aversion https://git-lfs", "is a Git LFS pointer, not SPIR-V. Fetch the file: git lfs pull"),
+    (rb"\x00", None),
+    (
+        rb"\A; SPIR-V|\bOp(Capability|MemoryModel) ",
+        "is SPIR-V assembly text, not a binary module. Assemble it with spirv-as.",
+    ),
+    (
+        rb"\A119734787 ",
+        "is llvm-spirv's text format, not a binary module. Convert it with llvm-spirv -to-binary.",
+    ),
+    (rb"\A; ModuleID|\btarget (triple|datalayout) =", f"is LLVM IR text, not SPIR-V. {_TRANSLATE}"),
+    (rb"#version \d", "is GLSL source, not a SPIR-V compute module. Write the kernel in OpenCL C or SYCL."),
+    (
+        rb"\b(__)?kernel\s+(void|__attribute__)|\bget_global_id\b|#\s?include\b",
+        f"is OpenCL C source. {_COMPILE}",
+    ),
+)
+
+
+def identify(code: bytes) -> str:
+    """Return the rest of a sentence that starts with the file's name."""
+    start = code[: 1 << 16]
+    verdict = next((verdict for sign, verdict in _SIGNS if re.search(sign, start)), None)
+    return verdict or f"is not SPIR-V: it starts with the bytes {code[:4].hex(' ')}, not 03 02 23 07."

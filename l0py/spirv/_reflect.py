@@ -1,0 +1,112 @@
+"""Check a module and gather what it declares."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from l0py.spirv._annotations import Annotations
+from l0py.spirv._binary import Binary, names
+from l0py.spirv._constants import read_constants
+from l0py.spirv._generated.grammar import Capability, LinkageType, Op, StorageClass
+from l0py.spirv._records import GlobalVariable, ModuleInfo
+from l0py.spirv._signatures import Signatures
+from l0py.spirv._structure import Structure
+from l0py.spirv._types import Type, Types
+
+# What the translator leaves as a call for the driver to resolve, mangled or not.
+_BUILT_IN = (
+    r"llvm\.|(_Z\d+)?(__spirv_|__builtin_|intel_sub_group_|__esimd_)"
+    r"|_Z\d+(intel_|get_|sub_group_|work_group_|atomic_|atom_|async_work_group_|(read|write)_image|dot)"
+)
+# Newer clang moves a kernel's body into a function with this prefix.
+_KERNEL_BODY = "__clang_ocl_kern_imp_"
+_DTYPE_KINDS = {"float": "f", "bool": "b", "bfloat": "u", "pointer": "u"}
+
+
+def parse(code: bytes, label: str) -> ModuleInfo:
+    """Describe a module, or raise InvalidModuleError with a message that starts with `label`."""
+    binary = Binary(code, label)
+    structure = Structure(binary)
+    annotations = Annotations(binary)
+    types = Types(structure, annotations)
+    signatures = Signatures(structure, annotations, types)
+
+    indices = binary.find(Op.Variable)
+    variables: dict[int, dict[int, Type]] = {}
+    initializers = []
+    for index in indices[binary.column(indices, 3) != StorageClass.Function].tolist():
+        pointer, id_, storage_class, *initializer = binary.operands(index)
+        if (type_ := types[pointer].element) and type_.sized:
+            variables.setdefault(storage_class, {})[id_] = type_
+        if storage_class == StorageClass.UniformConstant:
+            initializers += initializer
+    local = variables.get(StorageClass.Workgroup, {})
+    kernels = signatures.read({id_: type_.size for id_, type_ in local.items()})
+
+    imports, exports = {}, {}
+    for id_, (name, linkage) in annotations.linkage.items():
+        if linkage != LinkageType.Import:
+            if name.removeprefix(_KERNEL_BODY) not in kernels:
+                exports[id_] = name
+        elif id_ not in annotations.built_in and not re.match(_BUILT_IN, name):
+            imports[id_] = name
+    if not kernels and not exports:
+        raise binary.error("has no kernels and exports nothing: it is truncated, or its source defines none.")
+    for id_ in signatures.functions.declared - annotations.linkage.keys():
+        raise binary.damaged(f"the function %{id_} has no body and is not imported")
+
+    constants, named_constants = read_constants(structure, annotations, types, initializers)
+    capabilities = binary.column(binary.find(Op.Capability), 1).tolist()
+    last_mode = binary.find(Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)[-1]
+    return ModuleInfo(
+        version=binary.version,
+        kernels=kernels,
+        constants=constants,
+        named_constants=named_constants,
+        capabilities=tuple(names(Capability).get(each, str(each)) for each in dict.fromkeys(capabilities)),
+        extensions=tuple(dict.fromkeys(binary.string(index, 1) for index, _, _ in binary.each(Op.Extension))),
+        imports=tuple(dict.fromkeys(imports.values())),
+        exports=tuple(dict.fromkeys(exports.values())),
+        globals={
+            exports[id_]: _global_variable(exports[id_], type_)
+            for id_, type_ in variables.get(StorageClass.CrossWorkgroup, {}).items()
+            if id_ in exports
+        },
+        uses_printf=structure.uses_printf
+        or any("printf" in name for name, kind in annotations.linkage.values() if kind == LinkageType.Import),
+        _modes_site=int(binary.starts[last_mode]) + int(binary.lengths[last_mode]),
+    )
+
+
+def _global_variable(name: str, type_: Type) -> GlobalVariable:
+    element, shape = _unwrap(type_)
+    # NumPy bounds the size of a record and the number of dimensions.
+    if element.size >> 20 or type_.depth > 32:
+        return GlobalVariable(name, type_.size, np.dtype(np.uint8), (type_.size,))
+    return GlobalVariable(name, type_.size, _dtype(element, {}), shape)
+
+
+def _unwrap(type_: Type) -> tuple[Type, tuple[int, ...]]:
+    """Split arrays and vectors into their element and their shape in memory."""
+    shape = []
+    while type_.kind in ("array", "vector") and type_.element:
+        shape.append(type_.size // type_.element.size if type_.element.size else 0)
+        type_ = type_.element
+    return type_, tuple(shape)
+
+
+def _dtype(type_: Type, known: dict[Type, np.dtype[Any]]) -> np.dtype[Any]:
+    if type_.scalar:
+        return np.dtype(f"{_DTYPE_KINDS.get(type_.scalar.kind, 'i')}{type_.size}")
+    if type_ not in known:
+        members = [(offset, *_unwrap(member)) for offset, member in type_.members if member.size]
+        known[type_] = np.dtype(
+            {
+                "names": [f"f{index}" for index in range(len(members))],
+                "formats": [np.dtype((_dtype(element, known), shape)) for _, element, shape in members],
+                "offsets": [offset for offset, _, _ in members],
+                "itemsize": type_.size,
+            }
+        )
+    return known[type_]

@@ -1,0 +1,215 @@
+"""The signatures of a module's kernels."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from l0py.spirv._annotations import Annotations
+from l0py.spirv._functions import Functions
+from l0py.spirv._generated.grammar import ExecutionMode, Op, StorageClass
+from l0py.spirv._records import ImageAccess, Parameter, ParameterKind, Scalar, ScalarKind, Signature
+from l0py.spirv._structure import Structure
+from l0py.spirv._types import POINTER, Type, Types
+
+MAX_PARAMETER_SIZE = 1 << 20
+
+_ADDRESS_SPACES = {
+    StorageClass.CrossWorkgroup: "global",
+    StorageClass.DeviceOnlyALTERA: "global",
+    StorageClass.HostOnlyALTERA: "global",
+    StorageClass.UniformConstant: "constant",
+    StorageClass.Generic: "generic",
+    StorageClass.Workgroup: "local",
+}
+_ACCESS: dict[int, ImageAccess] = {0: "read_only", 1: "write_only", 2: "read_write"}
+_IMAGE_SHAPES = {0: "1d", 1: "2d", 2: "3d", 5: "1d_buffer"}
+_MODE_OPERANDS = {
+    ExecutionMode.LocalSize: 3,
+    ExecutionMode.LocalSizeId: 3,
+    ExecutionMode.SubgroupSize: 1,
+    ExecutionMode.SharedLocalMemorySizeINTEL: 1,
+}
+_INTEGER = (
+    r"(u|unsigned |signed )?(?:char|short|int|long)\d*(?: __attribute__\(\(ext_vector_type\(\d+\)\)\))?"
+)
+
+
+def _split(types: str) -> list[str]:
+    """Split a list in which a comma follows each entry, and template arguments may hold more commas."""
+    entries, depth, start = [], 0, 0
+    for mark in re.finditer(r"[,<>()]", types):
+        if mark[0] != ",":
+            depth += 1 if mark[0] in "<(" else -1
+        elif not depth:
+            entries.append(types[start : mark.start()])
+            start = mark.end()
+    return [*entries, types[start:]] if types[start:] else entries
+
+
+def _refine(type_: Type, source_type: str) -> Type:
+    """Add what only the source type tells: the signedness of integers, and which of them are bfloat16."""
+    if source_type == "bfloat16" and type_.size == 2:
+        return Type.of(Scalar("bfloat", 2))
+    element = type_.element if type_.kind == "vector" else type_
+    if element is None or element.scalar is None or element.scalar.kind != "integer":
+        return type_
+    kind: ScalarKind
+    if integer := re.fullmatch(_INTEGER, source_type):
+        kind = "uint" if integer[1] in ("u", "unsigned ") else "int"
+    elif element.size == 2 and re.fullmatch(r"bfloat16[x_]\d+", source_type):
+        kind = "bfloat"
+    else:
+        return type_
+    element = Type.of(Scalar(kind, element.size))
+    return Type.vector(element, type_.count) if type_.kind == "vector" else element
+
+
+def _image(parameter: Parameter, type_: Type) -> Parameter:
+    _, _, dimension, depth, arrayed, multisampled, _, _, *qualifier = type_.operands
+    access = _ACCESS.get(qualifier[0]) if qualifier else None
+    shape = _IMAGE_SHAPES.get(dimension, "")
+    name = f"image{shape}{'_array' * bool(arrayed)}{'_msaa' * bool(multisampled)}{'_depth' * (depth == 1)}_t"
+    return replace(
+        parameter,
+        kind="image",
+        declaration=f"{access} {name}" if access else name,
+        image_dimensions=dimension + 1 if dimension < 3 and not arrayed and not multisampled else None,
+        image_access=access,
+    )
+
+
+class Signatures:
+    def __init__(self, structure: Structure, annotations: Annotations, types: Types) -> None:
+        self._structure = structure
+        self._binary = structure.binary
+        self._annotations = annotations
+        self._types = types
+        self.functions = Functions(structure)
+        self._entry_points = self._read_entry_points()
+        self._modes = self._read_modes()
+        self._source_lists = self._read_source_lists()
+
+    def read(self, local_variables: Mapping[int, int]) -> dict[str, Signature]:
+        """Return every kernel's signature, given the size of each variable in local memory."""
+        local_sizes = self.functions.reached_sizes(set(self._entry_points.values()), local_variables)
+        return {
+            name: self._signature(name, function, local_sizes.get(function, 0))
+            for name, function in self._entry_points.items()
+        }
+
+    def _read_entry_points(self) -> dict[str, int]:
+        binary = self._binary
+        entry_points: dict[str, int] = {}
+        for index, _, operands in binary.each(Op.EntryPoint):
+            raw_name = binary.raw_string(index, 3)
+            name = raw_name.decode(errors="replace")
+            if not name or name.encode() != raw_name:
+                raise binary.damaged(f"{binary.describe(index)} has no name in UTF-8")
+            if name in entry_points:
+                raise binary.damaged(f"it has two kernels named {name!r}")
+            if operands[1] not in self.functions.defined:
+                raise binary.damaged(f"the kernel {name!r} has no body")
+            if not all(map(self._structure.definition, operands[3 + len(raw_name) // 4 :])):
+                raise binary.damaged(f"the kernel {name!r} lists a variable that is never defined")
+            entry_points[name] = operands[1]
+        return entry_points
+
+    def _read_modes(self) -> dict[tuple[int, int], list[int]]:
+        binary = self._binary
+        modes = {}
+        for index, _, (function, mode, *values) in binary.each(Op.ExecutionMode, Op.ExecutionModeId):
+            if len(values) != _MODE_OPERANDS.get(mode, len(values)):
+                raise binary.damaged(f"{binary.describe(index)} has the wrong number of operands")
+            if mode == ExecutionMode.LocalSizeId:
+                # A size that specialization can change is not known yet.
+                if any(binary.opcodes[self._structure.definition(id_)] != Op.Constant for id_ in values):
+                    continue
+                mode, values = ExecutionMode.LocalSize, [self._types.integer(id_) or 0 for id_ in values]
+            if mode == ExecutionMode.LocalSize and not all(values):
+                raise binary.damaged(f"{binary.describe(index)} requires a work-group size of 0")
+            modes[function, mode] = values
+        return modes
+
+    def _read_source_lists(self) -> dict[tuple[str, str], list[str]]:
+        """Read the strings "kernel_arg_type.KERNEL.float*,int," and their like for qualifiers."""
+        lists = {}
+        for index in self._binary.find(Op.String).tolist():
+            key, _, rest = self._binary.string(index, 2).partition(".")
+            if key in ("kernel_arg_type", "kernel_arg_type_qual"):
+                # Either the kernel's name or a type's may hold a dot.
+                for kernel, _, entries in (rest.partition("."), rest.rpartition(".")):
+                    if kernel in self._entry_points:
+                        lists[key, kernel] = _split(entries)
+        return lists
+
+    def _signature(self, name: str, function: int, local_size: int) -> Signature:
+        chain = self.functions.wrapped(function)
+        declared = [self.functions.parameters(each) for each in chain]
+        count = len(declared[0])
+        source_types, qualifiers = (
+            entries if len(entries := self._source_lists.get((key, name), [])) == count else [""] * count
+            for key in ("kernel_arg_type", "kernel_arg_type_qual")
+        )
+        parameters = tuple(
+            self._parameter(
+                index,
+                self._types[declared[0][index][0]],
+                [each[index][1] for each in declared],
+                source_types[index],
+                qualifiers[index],
+            )
+            for index in range(count)
+        )
+        for parameter in parameters:
+            if parameter.size > MAX_PARAMETER_SIZE:
+                raise self._binary.error(
+                    f"passes {parameter.size:,} bytes by value to the kernel {name!r}; "
+                    f"the limit is {MAX_PARAMETER_SIZE:,}. Pass a pointer."
+                )
+        group = self._modes.get((function, ExecutionMode.LocalSize))
+        sub_group = self._modes.get((function, ExecutionMode.SubgroupSize))
+        reserved = self._modes.get((function, ExecutionMode.SharedLocalMemorySizeINTEL))
+        return Signature(
+            name,
+            parameters,
+            required_group_size=(group[0], group[1], group[2]) if group else None,
+            required_sub_group_size=sub_group[0] if sub_group else None,
+            local_memory_size=local_size + (reserved[0] if reserved else 0),
+            esimd=any(each in self._annotations.esimd for each in chain),
+            _function=function,
+        )
+
+    def _parameter(self, index: int, type_: Type, ids: list[int], source: str, qualifiers: str) -> Parameter:
+        """Describe a parameter. `ids` are its own id and its ids in the functions that the kernel wraps."""
+        annotations = self._annotations
+        name = next(filter(None, map(annotations.name, ids)), None)
+        by_value = any(id_ in annotations.by_value for id_ in ids)
+        if by_value and type_.storage_class == StorageClass.Function and type_.element:
+            type_ = type_.element
+        other = Parameter(index, name, "other", source or type_.name, source or None, POINTER.size)
+        if type_.kind == "image":
+            return _image(other, type_)
+        if type_.kind == "sampler":
+            return replace(other, kind="sampler")
+        if type_.kind == "pointer":
+            space = _ADDRESS_SPACES.get(type_.storage_class)
+            if space is None:
+                return other
+            return replace(
+                other,
+                kind="local" if space == "local" else "pointer",
+                declaration=f"{space} {other.declaration}",
+                read_only=space == "constant" or "const" in qualifiers or ids[0] in annotations.not_written,
+            )
+        if not type_.sized:
+            return other
+        type_ = _refine(type_, source)
+        kind: ParameterKind = "scalar" if type_.scalar else "vector" if type_.kind == "vector" else "struct"
+        return replace(
+            other,
+            kind=kind,
+            size=type_.size,
+            scalar=type_.element.scalar if kind == "vector" and type_.element else type_.scalar,
+            _type=type_,
+            _alignment=max(annotations.alignments.get(id_, 1) for id_ in ids),
+        )

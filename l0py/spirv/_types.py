@@ -1,0 +1,230 @@
+"""A module's types, with their layout in OpenCL C."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from l0py.spirv._generated.grammar import TYPE_OPCODES, FPEncoding, Op
+from l0py.spirv._records import Scalar
+
+if TYPE_CHECKING:
+    from l0py.spirv._annotations import Annotations
+    from l0py.spirv._structure import Structure
+
+MAX_NESTING = 255
+POINTER = Scalar("pointer", 8)
+
+_MAX_NAME = 200
+
+
+class Leaf(NamedTuple):
+    """One scalar of a value. `padding` marks the bytes that a compiler seems to have added for alignment."""
+
+    offset: int
+    scalar: Scalar
+    padding: bool
+
+
+class Type:
+    """A type. Those without a layout, such as images and whatever holds one, have `sized` false."""
+
+    def __init__(
+        self,
+        kind: Literal["scalar", "pointer", "vector", "array", "struct", "image", "sampler", "opaque"],
+        name: str,
+        size: int | None = None,
+        scalar: Scalar | None = None,
+    ) -> None:
+        self.kind = kind
+        self.name = name[:_MAX_NAME]
+        self.sized = size is not None
+        self.size = size or 0
+        self.alignment = size or 1
+        self.scalar = scalar
+        self.depth = 0
+        self.leaf_count = 1 if scalar else 0
+        # What a pointer points to, or what an array or a vector has `count` of.
+        self.element: Type | None = None
+        self.count = 0
+        self.members: list[tuple[int, Type]] = []
+        self.packed = False
+        self.has_union = False
+        self.storage_class = -1
+        self.operands: list[int] = []
+        self._leaves: dict[int, list[Leaf]] = {}
+
+    @classmethod
+    def of(cls, scalar: Scalar) -> Type:
+        return cls("scalar", str(scalar), scalar.size, scalar)
+
+    @classmethod
+    def vector(cls, element: Type, count: int) -> Type:
+        # A vector of 3 takes the room of 4.
+        size = element.size << (count - 1).bit_length() if element.sized else None
+        return cls("vector", f"{element.name}{count}", size)._repeat(element, count)
+
+    @classmethod
+    def array(cls, element: Type, count: int | None) -> Type:
+        size = element.size * count if element.sized and count is not None else None
+        base, bracket, inner = element.name.partition("[")
+        array = cls("array", f"{base}[{count or ''}]{bracket}{inner}", size)._repeat(element, count or 0)
+        array.alignment = element.alignment
+        return array
+
+    def _repeat(self, element: Type, count: int) -> Type:
+        self.element, self.count = element, count
+        self.depth = element.depth + 1
+        self.leaf_count = element.leaf_count * count
+        self.has_union = element.has_union
+        return self
+
+    @classmethod
+    def struct(cls, name: str | None, members: list[Type], packed: bool) -> Type:
+        # LLVM calls a struct "struct.NAME", with ".N" after it to tell instances of a template apart.
+        plain = re.sub(r"\A(struct|class|union)\.|\.\d+\Z", "", name or "struct")
+        struct = cls("struct", plain, 0)
+        struct.packed = packed
+        struct.has_union = (name or "").startswith("union.")
+        for member in members:
+            alignment = 1 if packed else member.alignment
+            struct.size += -struct.size % alignment
+            struct.members.append((struct.size, member))
+            struct.size += member.size
+            struct.alignment = max(struct.alignment, alignment)
+            struct.depth = max(struct.depth, member.depth + 1)
+            struct.leaf_count += member.leaf_count
+            struct.sized &= member.sized
+            struct.has_union |= member.has_union
+        struct.size += -struct.size % struct.alignment
+        return struct
+
+    def leaves(self, alignment: int = 1) -> list[Leaf]:
+        """Return the scalars in order. `alignment` is what the module declares for the whole value."""
+        if alignment not in self._leaves:
+            leaves: list[Leaf] = []
+            self._collect(leaves, 0, max(alignment, self.alignment), False)
+            self._leaves[alignment] = leaves
+        return self._leaves[alignment]
+
+    def _collect(self, leaves: list[Leaf], offset: int, alignment: int, padding: bool) -> None:
+        if self.scalar:
+            leaves.append(Leaf(offset, self.scalar, padding))
+        elif self.element and self.leaf_count:
+            for index in range(self.count):
+                self.element._collect(leaves, offset + index * self.element.size, alignment, padding)
+        elif self.leaf_count:
+            for index, (start, member) in enumerate(self.members):
+                member._collect(leaves, offset + start, alignment, self._is_padding(index, alignment))
+
+    def _is_padding(self, index: int, alignment: int) -> bool:
+        """Tell whether a member is the byte array that clang adds where natural alignment leaves no gap."""
+        offset, member = self.members[index]
+        if not index or member.kind != "array" or member.size != member.count or member.depth != 1:
+            return False
+        following = self.members[index + 1][1] if index + 1 < len(self.members) else self
+        natural = 1 if self.packed else following.alignment
+        boundary = 1 << member.size.bit_length()
+        return natural < boundary <= alignment and (offset + member.size) % boundary == 0
+
+
+class Types:
+    """The types of a module by id, and the integer constants that they depend on."""
+
+    def __init__(self, structure: Structure, annotations: Annotations) -> None:
+        self._structure = structure
+        self._binary = binary = structure.binary
+        self._annotations = annotations
+        self._types: dict[int, Type] = {}
+        rows = list(binary.each(*TYPE_OPCODES))
+        for position, (index, opcode, operands) in enumerate(rows):
+            if opcode in (Op.TypeForwardPointer, Op.TypeStructContinuedINTEL):
+                continue
+            while position + 1 < len(rows) and rows[position + 1][1] == Op.TypeStructContinuedINTEL:
+                position += 1
+                operands += rows[position][2]
+            self._types[operands[0]] = type_ = self._build(index, opcode, operands)
+            if type_.depth > MAX_NESTING:
+                raise binary.error(f"nests types more than {MAX_NESTING} deep, which is the limit.")
+            if type_.size >> 63:
+                raise binary.damaged(f"{binary.describe(index)} is larger than the address space")
+
+    def __getitem__(self, id_: int) -> Type:
+        if id_ in self._types:
+            return self._types[id_]
+        index = self._structure.definition(id_)
+        opcode = self._binary.opcodes.item(index)
+        # A struct may point to itself, so only a pointer may be used before it is declared.
+        if opcode == Op.TypePointer:
+            return Type("pointer", "void*", POINTER.size, POINTER)
+        if self._structure.is_unknown(index):
+            return Type("opaque", "opaque")
+        raise self._binary.damaged(f"%{id_} is used as a type before it is declared as one")
+
+    def integer(self, id_: int) -> int | None:
+        """Return the value of an integer constant, or its default; None if it is an expression."""
+        index = self._structure.definition(id_)
+        opcode = self._binary.opcodes.item(index)
+        if opcode == Op.ConstantNull:
+            return 0
+        if opcode not in (Op.Constant, Op.SpecConstant):
+            return None
+        return sum(word << 32 * place for place, word in enumerate(self._binary.operands(index)[2:4]))
+
+    def _build(self, index: int, opcode: int, operands: list[int]) -> Type:
+        match opcode:
+            case Op.TypeBool:
+                return Type.of(Scalar("bool", 1))
+            case Op.TypeInt if operands[1] in (8, 16, 32, 64):
+                return Type.of(Scalar("int" if operands[2] else "integer", operands[1] // 8))
+            case Op.TypeFloat if operands[1:] in ([16], [32], [64]):
+                return Type.of(Scalar("float", operands[1] // 8))
+            case Op.TypeFloat if operands[1:] == [16, FPEncoding.BFloat16KHR]:
+                return Type.of(Scalar("bfloat", 2))
+            case Op.TypeInt | Op.TypeFloat if not (operands[1] and self._structure.has_extensions):
+                raise self._binary.damaged(f"{self._binary.describe(index)} has {operands[1]} bits")
+            case Op.TypeVector:
+                element, count = self[operands[1]], operands[2]
+                usual = count in (2, 3, 4, 8, 16) or (count and self._structure.has_extensions)
+                if not usual or element.kind not in ("scalar", "pointer", "opaque"):
+                    raise self._binary.damaged(f"{self._binary.describe(index)} is not a possible vector")
+                return Type.vector(element, count)
+            case Op.TypeArray:
+                return Type.array(self[operands[1]], self.integer(operands[2]))
+            case Op.TypeStruct:
+                members = [self[member] for member in operands[1:]]
+                packed = operands[0] in self._annotations.packed
+                return Type.struct(self._annotations.name(operands[0]), members, packed)
+            case Op.TypePointer | Op.TypeUntypedPointerKHR if len(operands) > 1:
+                return self._pointer(operands)
+            case Op.TypeFunction:
+                function = Type("opaque", "function")
+                function.depth = 1 + max(self[part].depth for part in operands[1:])
+                return function
+            case Op.TypeImage:
+                image = Type("image", "image")
+                image.operands = operands
+                return image
+            case Op.TypeSampler:
+                return Type("sampler", "sampler_t")
+            case Op.TypeOpaque:
+                return Type("opaque", self._binary.string(index, 2))
+        return Type("opaque", _OPAQUE_NAMES.get(opcode, "opaque"))
+
+    def _pointer(self, operands: list[int]) -> Type:
+        # Some translators declare a pointer ahead of the struct that it points to.
+        element = self._types.get(operands[2]) if len(operands) > 2 else None
+        pointer = Type("pointer", f"{element.name if element else 'void'}*", POINTER.size, POINTER)
+        pointer.storage_class = operands[1]
+        pointer.element = element
+        pointer.depth = element.depth + 1 if element else 1
+        return pointer
+
+
+_OPAQUE_NAMES = {
+    Op.TypeVoid: "void",
+    Op.TypeEvent: "event_t",
+    Op.TypeDeviceEvent: "clk_event_t",
+    Op.TypeQueue: "queue_t",
+    Op.TypePipe: "pipe",
+}

@@ -1,0 +1,124 @@
+"""Pack the arguments that a kernel takes by value."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from l0py._errors import ArgumentError
+from l0py.spirv._flatten import as_array, flatten, is_filler
+from l0py.spirv._records import Parameter
+from l0py.spirv._scalars import Refusal, describe, encode
+from l0py.spirv._types import Leaf, Type
+
+AddressOf = Callable[[Any], int | None]
+
+
+def pack_argument(parameter: Parameter, value: object, address_of: AddressOf) -> bytes:
+    """Return the bytes of a scalar, vector or struct argument.
+
+    `address_of` gives the address of a buffer, and None for anything else. The text of an ArgumentError
+    is meant to follow the parameter's name.
+    """
+    try:
+        if parameter._type is None:
+            raise Refusal("such a parameter can't be passed by value.")
+        if parameter._type.scalar:
+            return encode(parameter._type.scalar, value)
+        return _pack_aggregate(
+            parameter._type, parameter._type.leaves(parameter._alignment), value, address_of
+        )
+    except Refusal as refusal:
+        raise ArgumentError(f"is `{parameter.declaration}`, but {refusal}") from None
+
+
+def _pack_aggregate(type_: Type, leaves: list[Leaf], value: object, address_of: AddressOf) -> bytes:
+    array = None if isinstance(value, tuple | list) else as_array(value)
+    if array is None and isinstance(value, memoryview) and value.format not in ("B", "b", "c"):
+        value = array = np.asarray(value)
+    if array is None:
+        # That includes ctypes structs with bit fields or typed pointers, which have no dtype.
+        if isinstance(value, bytes | bytearray | memoryview | ctypes.Structure | ctypes.Union | ctypes.Array):
+            return _exactly(type_, bytes(value))
+    elif is_filler(array.dtype):
+        return _exactly(type_, array.tobytes())
+    elif array.nbytes == type_.size and array.dtype.names and type_.has_union and not array.dtype.hasobject:
+        # A module keeps one member of a union. Converting another member to its type would change the bits.
+        return _native_bytes(array)
+
+    scalars = flatten(value, len(leaves))
+    if scalars is not None and len(scalars) == len(leaves):
+        return _convert(type_, leaves, scalars, address_of)
+    members = [leaf for leaf in leaves if not leaf.padding]
+    if scalars is not None and len(scalars) == len(members):
+        return _convert(type_, members, scalars, address_of)
+    if array is not None and array.nbytes == type_.size and _has_layout(array, members):
+        return _native_bytes(array)
+
+    got = describe(value) if array is None else f"{array.dtype} data of shape {array.shape}"
+    count = f"more than {len(leaves)}" if scalars is None else len(scalars)
+    raise Refusal(
+        f"got {got}, which is {count} value{'s' * (count != 1)}. "
+        f"Pass {len(members)} ({_summary(members)}), or exactly {type_.size} bytes."
+    )
+
+
+def _exactly(type_: Type, data: bytes) -> bytes:
+    if len(data) != type_.size:
+        raise Refusal(f"got {len(data)} bytes. Pass exactly {type_.size}, padding included.")
+    return data
+
+
+def _convert(type_: Type, leaves: list[Leaf], scalars: list[Any], address_of: AddressOf) -> bytes:
+    data = bytearray(type_.size)
+    for index, ((offset, scalar, _), item) in enumerate(zip(leaves, scalars, strict=True)):
+        holds_address = type_.kind != "vector" and scalar.size == 8 and scalar.kind != "float"
+        if holds_address and (address := address_of(item)) is not None:
+            item = address
+        try:
+            data[offset : offset + scalar.size] = encode(scalar, item)
+        except Refusal as refusal:
+            raise Refusal(f"for its value {index} (`{scalar}`, at byte {offset}) it {refusal}") from None
+    return bytes(data)
+
+
+def _native_bytes(array: np.ndarray[Any, Any]) -> bytes:
+    return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+
+
+def _has_layout(array: np.ndarray[Any, Any], leaves: list[Leaf]) -> bool:
+    """Tell whether an array is plain bytes, or has a number of the right kind at each of the leaves.
+
+    It then differs from the parameter only in spelling out padding, like four floats for a float3.
+    """
+    if array.dtype.hasobject:
+        return False
+    if array.dtype == np.uint8:
+        return True
+    present = set(_fields(np.dtype((array.dtype, array.size)), 0))
+    return all((offset, scalar.size, scalar.kind == "float") in present for offset, scalar, _ in leaves)
+
+
+def _fields(dtype: np.dtype[Any], offset: int) -> Iterator[tuple[int, int, bool]]:
+    """Yield the offset and size of each number in a dtype, and whether it is a float."""
+    if dtype.subdtype:
+        for start in range(0, dtype.itemsize, dtype.base.itemsize or 1):
+            yield from _fields(dtype.base, offset + start)
+    elif dtype.fields:
+        for field in dtype.fields.values():
+            yield from _fields(field[0], offset + field[1])
+    elif dtype.kind in "biuf" or dtype.name == "bfloat16":
+        yield offset, dtype.itemsize, dtype.kind == "f"
+
+
+def _summary(leaves: list[Leaf]) -> str:
+    """List the leaves' types, as in "9 x float, int"."""
+    runs: list[list[Any]] = []
+    for leaf in leaves:
+        if runs and runs[-1][1] == leaf.scalar:
+            runs[-1][0] += 1
+        else:
+            runs.append([1, leaf.scalar])
+    texts = [f"{count} x {scalar}" if count > 1 else str(scalar) for count, scalar in runs[:12]]
+    return ", ".join(texts + ["..."] * (len(runs) > 12))
