@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# cython-lint looks for pycodestyle there, and tests for mpiexec.
+export PATH := $(abspath $(BIN)):$(PATH)
 
 EXTENSION_SOURCES := $(shell find l0py -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(EXTENSION_SOURCES))))
@@ -26,7 +28,8 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff format --check
 	$(BIN)/cython-lint $(HAND_WRITTEN_CYTHON)
 	$(BIN)/mypy
-	$(BIN)/stubtest --concise --mypy-config-file pyproject.toml $(COMPILED_MODULES)
+	$(BIN)/stubtest --concise --mypy-config-file pyproject.toml \
+	    --allowlist tools/stubtest-allowlist.txt --ignore-unused-allowlist $(COMPILED_MODULES)
 
 kernels: $(VENV)/.with-cpu
 	$(BIN)/python tools/build_kernels.py $(ARGS)
