@@ -1,20 +1,22 @@
 """A module's specialization constants."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from l0py.spirv._annotations import Annotations
 from l0py.spirv._generated.grammar import Op
-from l0py.spirv._records import Constant, NamedConstant
+from l0py.spirv._records import Constant, NamedConstant, Scalar
 from l0py.spirv._scalars import decode
 from l0py.spirv._structure import Structure
 from l0py.spirv._types import Types
 
 
 def read_constants(
-    structure: Structure, annotations: Annotations, types: Types, initializers: list[int]
-) -> tuple[dict[int, Constant], dict[str, NamedConstant]]:
-    """Return the constants by id and by name. `initializers` are those of the `constant` variables."""
+    structure: Structure, annotations: Annotations, types: Types, named: Iterable[NamedConstant]
+) -> dict[int, Constant]:
+    """Return the constants by SpecId. Those in `named` get their signedness from there."""
     binary = structure.binary
+    declared = {id_: part.type for whole in named for part in whole.members or [whole] for id_ in part.ids}
     constants: dict[int, Constant] = {}
     sites: dict[int, list[int]] = {}
     for index, opcode, operands in binary.each(Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse):
@@ -30,6 +32,12 @@ def read_constants(
             or len(operands) != 2 + value_words
         ):
             raise binary.damaged(f"the value of {binary.describe(index)} doesn't fit its type")
+        if source := declared.get(id_):
+            if source != scalar and (
+                source.kind not in ("int", "uint") or scalar != Scalar("integer", source.size)
+            ):
+                raise binary.damaged(f"the constant {id_} is `{scalar}`, but is named as `{source}`")
+            scalar = source
         data = binary.code[4 * start + 12 : 4 * start + 12 + scalar.size]
         default = decode(scalar, data) if value_words else opcode == Op.SpecConstantTrue
         first = constants.setdefault(id_, Constant(id_, scalar, default))
@@ -42,7 +50,7 @@ def read_constants(
     return {
         id_: replace(constants[id_], _sites=tuple(sites[id_]), _last_id=last_ids.get(id_))
         for id_ in sorted(constants)
-    }, {}
+    }
 
 
 def _composite_ends(structure: Structure, spec_ids: dict[int, int]) -> dict[int, int]:

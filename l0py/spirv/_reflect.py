@@ -9,6 +9,7 @@ from l0py.spirv._annotations import Annotations
 from l0py.spirv._binary import Binary, names
 from l0py.spirv._constants import read_constants
 from l0py.spirv._generated.grammar import Capability, LinkageType, Op, StorageClass
+from l0py.spirv._named_constants import read_named_constants
 from l0py.spirv._records import GlobalVariable, ModuleInfo
 from l0py.spirv._signatures import Signatures
 from l0py.spirv._structure import Structure
@@ -56,13 +57,13 @@ def parse(code: bytes, label: str) -> ModuleInfo:
     for id_ in signatures.functions.declared - annotations.linkage.keys():
         raise binary.damaged(f"the function %{id_} has no body and is not imported")
 
-    constants, named_constants = read_constants(structure, annotations, types, initializers)
+    named_constants = read_named_constants(structure, types, initializers)
     capabilities = binary.column(binary.find(Op.Capability), 1).tolist()
     last_mode = binary.find(Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)[-1]
     return ModuleInfo(
         version=binary.version,
         kernels=kernels,
-        constants=constants,
+        constants=read_constants(structure, annotations, types, named_constants.values()),
         named_constants=named_constants,
         capabilities=tuple(names(Capability).get(each, str(each)) for each in dict.fromkeys(capabilities)),
         extensions=tuple(dict.fromkeys(binary.string(index, 1) for index, _, _ in binary.each(Op.Extension))),

@@ -145,10 +145,10 @@ class Structure:
         self._refuse(indices[definitions[results] != indices], "defines an id that is defined again")
         # An instruction newer than the grammar has its result, if any, in one of its first two operands.
         for word in (2, 1):
-            indices = unknown[binary.lengths[unknown] > word]
-            results = np.minimum(binary.column(indices, word), binary.bound) % binary.bound
+            candidates = unknown[binary.lengths[unknown] > word]
+            results = np.minimum(binary.column(candidates, word), binary.bound) % binary.bound
             new = (definitions[results] == 0) & (results != 0)
-            definitions[results[new]] = indices[new]
+            definitions[results[new]] = candidates[new]
         return definitions
 
     def _find_library_calls(self) -> Integers:

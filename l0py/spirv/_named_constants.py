@@ -1,0 +1,102 @@
+"""Read the records that <l0py/constants.h> leaves in a module. docs/spirv.md gives their layout."""
+
+import math
+import struct
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from l0py.spirv._generated.grammar import Op
+from l0py.spirv._records import NamedConstant, Scalar, ScalarKind
+from l0py.spirv._scalars import decode
+from l0py.spirv._structure import Structure
+from l0py.spirv._types import Type, Types
+
+_TAG = b"l0py.constant."
+_VERSION = b"1"
+_HEADER = struct.Struct("<16sIII3I")
+_KINDS: dict[int, tuple[ScalarKind, tuple[int, ...]]] = {
+    ord("b"): ("bool", (1,)),
+    ord("i"): ("int", (1, 2, 4, 8)),
+    ord("u"): ("uint", (1, 2, 4, 8)),
+    ord("f"): ("float", (2, 4, 8)),
+}
+# Past these a variable is the kernel's own data, and not worth reading.
+_MAX_SIZE = 4096
+_MAX_DEPTH = 8
+
+
+def read_named_constants(
+    structure: Structure, types: Types, initializers: Iterable[int]
+) -> dict[str, NamedConstant]:
+    """Return the named constants, given the initializers of the module's `constant` variables."""
+    binary = structure.binary
+    records = []
+    for id_ in dict.fromkeys(initializers):
+        index = structure.definition(id_)
+        if binary.opcodes[index] != Op.ConstantComposite:
+            continue
+        type_ = types[binary.operands(index)[0]]
+        if type_.kind == "struct" and _HEADER.size < type_.size <= _MAX_SIZE and type_.depth <= _MAX_DEPTH:
+            data = bytearray(type_.size)
+            _store(structure, data, 0, type_, id_)
+            if data.startswith(_TAG):
+                records.append(_parse(structure, bytes(data)))
+
+    ids = [id_ for record in records for id_ in record.ids]
+    groups: dict[str, list[NamedConstant]] = {}
+    for record in sorted(records, key=lambda record: record.ids[0]):
+        name, _, member = record.name.partition(".")
+        groups.setdefault(name, []).append(replace(record, name=member))
+    clashes = (len({part.name for part in parts} - {""}) < len(parts) > 1 for parts in groups.values())
+    if any(clashes) or len(set(ids)) < len(ids):
+        raise binary.error(
+            "has named constants that share a name or an id. "
+            "Modules that use <l0py/constants.h> can't be merged into one file; link them when loading."
+        )
+    return {name: _whole(name, parts) for name, parts in groups.items()}
+
+
+def _whole(name: str, parts: list[NamedConstant]) -> NamedConstant:
+    if not parts[0].name:
+        return replace(parts[0], name=name)
+    ids = tuple(id_ for part in parts for id_ in part.ids)
+    return NamedConstant(name, ids, (), tuple(part.default for part in parts), members=tuple(parts))
+
+
+def _store(structure: Structure, data: bytearray, offset: int, type_: Type, id_: int) -> None:
+    """Write a constant as it lies in memory. Null and undefined parts stay zero."""
+    binary = structure.binary
+    index = structure.definition(id_)
+    opcode, parts = binary.opcodes.item(index), binary.operands(index)[2:]
+    if opcode == Op.Constant and type_.scalar:
+        literal = struct.pack(f"<{len(parts)}I", *parts)[: type_.size]
+        data[offset : offset + len(literal)] = literal
+    elif opcode == Op.ConstantComposite and type_.size:
+        members = type_.members
+        if type_.kind == "array" and type_.element:
+            members = [(place * type_.element.size, type_.element) for place in range(type_.count)]
+        for (start, member), part in zip(members, parts, strict=False):
+            _store(structure, data, offset + start, member, part)
+
+
+def _parse(structure: Structure, data: bytes) -> NamedConstant:
+    binary = structure.binary
+    tag, first_id, code, size, *lengths = _HEADER.unpack_from(data)
+    version = tag[len(_TAG) :].rstrip(b"\0")
+    if version != _VERSION:
+        raise binary.error(
+            f"names its constants in format {version.decode(errors='replace')!r}, from a newer "
+            "<l0py/constants.h>. Upgrade l0py, or compile the module again with this version."
+        )
+    shape = tuple(filter(None, lengths))
+    count = math.prod(shape)
+    end = _HEADER.size + count * size
+    name = data[end:].partition(b"\0")[0].decode(errors="replace")
+    if code not in _KINDS or size not in _KINDS[code][1] or not name:
+        raise binary.damaged("the record of a named constant is malformed")
+    scalar = Scalar(_KINDS[code][0], size)
+    values: list[Any] = [decode(scalar, data[at : at + size]) for at in range(_HEADER.size, end, size)]
+    for length in reversed(shape):
+        values = [tuple(values[at : at + length]) for at in range(0, len(values), length)]
+    return NamedConstant(name, tuple(range(first_id, first_id + count)), shape, values[0], scalar)
