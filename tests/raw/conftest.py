@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import l0py
+
+
+@pytest.fixture(scope="session")
+def include():
+    """The folder that holds the real headers."""
+    if "L0PY_ZE_INCLUDE" not in os.environ:
+        assert not os.environ.get("CI"), "the stack gives no Level Zero headers"
+        pytest.skip("needs the Level Zero headers: run through tools/stack.py, or set L0PY_ZE_INCLUDE")
+    return Path(os.environ["L0PY_ZE_INCLUDE"])
+
+
+@pytest.fixture(scope="session")
+def build_extension(tmp_path_factory):
+    """Compiles Cython source as another project would, and returns the folder that holds the module."""
+
+    def build(name, source, *options):
+        folder = tmp_path_factory.mktemp(name)
+        (folder / f"{name}.pyx").write_text(source)
+        packages = Path(l0py.__file__).parents[1]
+        subprocess.run(
+            [sys.executable, "-m", "cython", "-3", f"-I{packages}", f"{name}.pyx"], cwd=folder, check=True
+        )
+        command = ["cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", *options]
+        subprocess.run([*command, f"{name}.c", "-o", f"{name}.so"], cwd=folder, check=True)
+        return folder
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def run_c(include, tmp_path_factory):
+    """Compiles statements against the real headers, runs them, and returns the lines that they print."""
+
+    def run(statements):
+        program = tmp_path_factory.mktemp("c") / "program"
+        headers = ["stdio.h", *(f"level_zero/{api}_api.h" for api in ("ze", "zes", "zet", "zer"))]
+        source = [*(f"#include <{header}>" for header in headers), "int main(void) {", *statements, "}"]
+        subprocess.run(
+            ["cc", f"-I{include}", "-xc", "-", "-o", program], input="\n".join(source), text=True, check=True
+        )
+        return subprocess.check_output([program], text=True).splitlines()
+
+    return run
