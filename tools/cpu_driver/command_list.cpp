@@ -1,0 +1,120 @@
+#include "command_list.h"
+
+#include "queue.h"
+#include "settings.h"
+
+namespace cpu_driver {
+
+// Drivers older than API 1.7 take the in-order flags and do nothing about them.
+static bool honours_in_order() { return settings.minor_version >= 7; }
+
+Append::Append(ze_command_list_handle_t handle, ze_event_handle_t signal, uint32_t wait_count,
+               ze_event_handle_t* waits)
+    : list(get<CommandList>(handle)) {
+    REQUIRE(!list->closed, INVALID_ARGUMENT, "the list is closed");
+    REQUIRE(waits || !wait_count, INVALID_SIZE, "%u events are announced, but the array is null", wait_count);
+    if (signal) command->signal = use<Event>(signal);
+    for (uint32_t i = 0; i < wait_count; ++i) {
+        REQUIRE(!signal || waits[i] != signal, INVALID_SYNCHRONIZATION_OBJECT,
+                "the command waits for the event that it signals");
+        command->waits.push_back(use<Event>(waits[i]));
+    }
+}
+
+void Append::hold(Ref<Object> object) {
+    check_same_context(*list, *object);
+    command->uses.push_back(std::move(object));
+}
+
+void Append::touch(const Ref<Allocation>& allocation) {
+    if (!allocation) return;
+    hold(allocation);
+    command->memory.push_back(allocation);
+}
+
+void Append::finish(std::function<void(cl_command_queue)> work) {
+    command->work = std::move(work);
+    if (!list->immediate) return list->commands.push_back(command);
+    submit(list, list, command, nullptr);
+    if (list->synchronous)
+        if (ze_result_t result = list->synchronize(UINT64_MAX)) fail(result);
+}
+
+static void finish_barrier(Append& append) {
+    append.command->waits_for_earlier = append.command->waits.empty();
+    append.command->blocks_later = true;
+    append.finish();
+}
+
+namespace api {
+
+void zeCommandListCreate(ze_context_handle_t handle, ze_device_handle_t device, const ze_command_list_desc_t* desc,
+                         ze_command_list_handle_t* out) {
+    auto context = get<Context>(handle);
+    check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC).flags, 0x3f);
+    check_group(desc->commandQueueGroupOrdinal);
+    auto list = std::make_shared<CommandList>();
+    list->device = context->member(device);
+    list->group = desc->commandQueueGroupOrdinal;
+    list->in_order = desc->flags & ZE_COMMAND_LIST_FLAG_IN_ORDER && honours_in_order();
+    publish(list, context, out);
+}
+
+void zeCommandListCreateImmediate(ze_context_handle_t handle, ze_device_handle_t device,
+                                  const ze_command_queue_desc_t* desc, ze_command_list_handle_t* out) {
+    auto context = get<Context>(handle);
+    auto list = std::make_shared<CommandList>();
+    list->configure(*context, device, desc);
+    list->immediate = true;
+    list->in_order = desc->flags & ZE_COMMAND_QUEUE_FLAG_IN_ORDER && honours_in_order();
+    publish(list, context, out);
+}
+
+void zeCommandListDestroy(ze_command_list_handle_t list) { destroy(*get<CommandList>(list)); }
+
+void zeCommandListClose(ze_command_list_handle_t handle) {
+    auto list = get<CommandList>(handle);
+    list->closed = !list->immediate;
+}
+
+void zeCommandListReset(ze_command_list_handle_t handle) {
+    auto list = get<CommandList>(handle);
+    REQUIRE(!list->in_flight || device_lost, HANDLE_OBJECT_IN_USE, "the list is still in flight");
+    list->commands.clear();
+    list->closed = false;
+}
+
+ze_result_t zeCommandListHostSynchronize(ze_command_list_handle_t handle, uint64_t timeout) {
+    auto list = get<CommandList>(handle);
+    REQUIRE(list->immediate, INVALID_ARGUMENT, "the list is not immediate");
+    return list->synchronize(timeout);
+}
+
+void zeCommandListAppendBarrier(ze_command_list_handle_t list, ze_event_handle_t signal, uint32_t wait_count,
+                                ze_event_handle_t* waits) {
+    Append append(list, signal, wait_count, waits);
+    finish_barrier(append);
+}
+
+void zeCommandListAppendMemoryRangesBarrier(ze_command_list_handle_t list, uint32_t count, const size_t* sizes,
+                                            const void** ranges, ze_event_handle_t signal, uint32_t wait_count,
+                                            ze_event_handle_t* waits) {
+    Append append(list, signal, wait_count, waits);
+    DEREF(sizes);
+    DEREF(ranges);
+    for (uint32_t i = 0; i < count; ++i) append.touch(locate(ranges[i], sizes[i]));
+    finish_barrier(append);
+}
+
+void zeCommandListAppendWriteGlobalTimestamp(ze_command_list_handle_t list, uint64_t* destination,
+                                             ze_event_handle_t signal, uint32_t wait_count,
+                                             ze_event_handle_t* waits) {
+    Append append(list, signal, wait_count, waits);
+    append.touch(locate(destination, sizeof *destination));
+    REQUIRE(reinterpret_cast<uintptr_t>(destination) % 8 == 0, UNSUPPORTED_ALIGNMENT,
+            "the destination is not aligned to 8 bytes");
+    append.finish([destination](cl_command_queue) { *destination = device_ticks(TIMESTAMP_BITS); });
+}
+
+}  // namespace api
+}  // namespace cpu_driver

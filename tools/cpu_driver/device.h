@@ -1,0 +1,41 @@
+// Every device is the same OpenCL CPU device, described as a discrete GPU would describe itself.
+#pragma once
+
+#include "object.h"
+#include "opencl.h"
+
+namespace cpu_driver {
+
+constexpr uint64_t MAX_ALLOCATION = uint64_t(4) << 30;
+constexpr uint64_t DEVICE_MEMORY = uint64_t(16) << 30;
+constexpr uint32_t CLOCK_MHZ = 1000;
+constexpr uint32_t QUEUES_PER_GROUP = 2;
+
+// Ticks are neither nanoseconds nor 64 bits wide, so that a caller who assumes either is wrong here too.
+constexpr uint64_t NANOSECONDS_PER_TICK = 40;
+constexpr uint32_t TIMESTAMP_BITS = 36, KERNEL_TIMESTAMP_BITS = 32;
+
+enum QueueGroup : uint32_t { COMPUTE_GROUP, COPY_GROUP, QUEUE_GROUPS };
+constexpr size_t MAX_FILL_PATTERN[QUEUE_GROUPS] = {128, 1};
+
+struct Device : Object {
+    static constexpr const char* KIND = "device";
+    uint32_t index = 0;  // among the root devices, or among its root's sub-devices
+    Device* root = this;
+    std::vector<Ref<Device>> sub_devices;
+    uint64_t memory_used = 0;  // kept on the root
+
+    void describe(ze_device_properties_t& properties) const;
+};
+
+struct Limits {
+    uint32_t cores, group_size, local_memory;
+    std::vector<uint32_t> sub_group_sizes;
+};
+
+const Limits& limits();
+std::vector<Ref<Device>> make_devices();
+uint64_t host_nanoseconds();
+uint64_t device_ticks(uint32_t valid_bits);
+
+}  // namespace cpu_driver

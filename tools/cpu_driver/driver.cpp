@@ -1,0 +1,93 @@
+#include "driver.h"
+
+#include "process.h"
+#include "scheduler.h"
+#include "settings.h"
+
+namespace cpu_driver {
+
+const Ref<Driver>& start_driver() {
+    static bool usable = open_opencl();
+    static auto& driver = immortal<Ref<Driver>>();
+    if (!usable) FAIL(UNINITIALIZED);
+    if (!driver) {
+        start_engines();
+        guard_exit();
+        driver = make_permanent<Driver>();
+        driver->devices = make_devices();
+        driver->default_context = make_permanent<Context>();
+        driver->default_context->devices = driver->devices;
+    }
+    return driver;
+}
+
+namespace api {
+
+// The device is a CPU, but it stands in for a GPU, so a program that asks only for GPUs gets it too.
+void zeInit(ze_init_flags_t flags) {
+    check_flags(flags, ZE_INIT_FLAG_GPU_ONLY | ZE_INIT_FLAG_VPU_ONLY);
+    if (flags == ZE_INIT_FLAG_VPU_ONLY) FAIL(UNINITIALIZED);
+    start_driver();
+}
+
+void zeInitDrivers(uint32_t* count, ze_driver_handle_t* out, ze_init_driver_type_desc_t* desc) {
+    auto flags = TYPED(desc, ZE_STRUCTURE_TYPE_INIT_DRIVER_TYPE_DESC).flags;
+    REQUIRE(flags, INVALID_ENUMERATION, "the flags select no type of driver");
+    std::vector<Ref<Driver>> drivers;
+    if (flags & ZE_INIT_DRIVER_TYPE_FLAG_GPU) drivers.push_back(start_driver());
+    write_handles(drivers, count, out);
+}
+
+void zeDriverGet(uint32_t* count, ze_driver_handle_t* out) { write_handles<Driver>({start_driver()}, count, out); }
+
+void zeDriverGetApiVersion(ze_driver_handle_t driver, ze_api_version_t* version) {
+    get<Driver>(driver);
+    DEREF(version) = ze_api_version_t(ZE_MAKE_VERSION(1, settings.minor_version));
+}
+
+void zeDriverGetProperties(ze_driver_handle_t driver, ze_driver_properties_t* out) {
+    get<Driver>(driver);
+    auto& properties = BLANK(out, ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES);
+    memcpy(properties.uuid.id, "l0py cpu_driver", ZE_MAX_DRIVER_UUID_SIZE);
+    properties.driverVersion = 1 << 24 | settings.minor_version << 16 | 1;
+}
+
+void zeDriverGetIpcProperties(ze_driver_handle_t driver, ze_driver_ipc_properties_t* out) {
+    get<Driver>(driver);
+    BLANK(out, ZE_STRUCTURE_TYPE_DRIVER_IPC_PROPERTIES);
+}
+
+void zeDriverGetExtensionProperties(ze_driver_handle_t driver, uint32_t* count,
+                                    ze_driver_extension_properties_t* out) {
+    static const ze_driver_extension_properties_t extensions[] = {
+        {ZE_MODULE_PROGRAM_EXP_NAME, ZE_MODULE_PROGRAM_EXP_VERSION_1_0},
+        {ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME, ZE_RELAXED_ALLOCATION_LIMITS_EXP_VERSION_1_0},
+        {ZE_GLOBAL_OFFSET_EXP_NAME, ZE_GLOBAL_OFFSET_EXP_VERSION_1_0},
+        {ZE_IMAGE_COPY_EXT_NAME, ZE_IMAGE_COPY_EXT_VERSION_1_0},
+        {ZE_EU_COUNT_EXT_NAME, ZE_EU_COUNT_EXT_VERSION_1_0},
+    };
+    get<Driver>(driver);
+    std::copy_n(extensions, to_write(count, out, std::size(extensions)), out);
+}
+
+void zeDriverGetExtensionFunctionAddress(ze_driver_handle_t driver, const char*, void** address) {
+    get<Driver>(driver);
+    DEREF(address) = nullptr;
+    FAIL(INVALID_ARGUMENT);
+}
+
+void zeDriverGetLastErrorDescription(ze_driver_handle_t driver, const char** text) {
+    get<Driver>(driver);
+    DEREF(text) = last_violation;
+}
+
+ze_context_handle_t zeDriverGetDefaultContext(ze_driver_handle_t driver) {
+    return static_cast<ze_context_handle_t>(get<Driver>(driver)->default_context->handle());
+}
+
+void zeDeviceGet(ze_driver_handle_t driver, uint32_t* count, ze_device_handle_t* out) {
+    write_handles(get<Driver>(driver)->devices, count, out);
+}
+
+}  // namespace api
+}  // namespace cpu_driver

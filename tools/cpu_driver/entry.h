@@ -1,0 +1,54 @@
+// What surrounds every entry point: the lock, call counts, thread rules and injected faults.
+// build.py puts each function of namespace `api` into its slot. One that returns nothing succeeds unless it throws.
+#pragma once
+
+#include <type_traits>
+
+#include "violation.h"
+
+namespace cpu_driver {
+
+enum Trait : uint32_t {
+    RELEASES = 1,      // does its work even when a fault is injected
+    NEEDS_DEVICE = 2,  // fails once the device is lost
+    EXCLUSIVE = 4,     // one thread at a time on its first handle
+    LAUNCHES = 8,      // reads the kernel that is its second handle
+    SYSMAN = 16,
+};
+
+struct Function {
+    Function(const char* name, uint32_t since, uint32_t traits);
+    bool offered(ze_api_version_t loader_version) const;
+
+    const char* name;
+    uint32_t since, traits;
+    uint64_t calls = 0;
+    Function* next;
+};
+
+ze_result_t dispatch(Function& function, const void* first, const void* second, ze_result_t (*body)(void*),
+                     void* closure);
+
+template <class T>
+const void* as_handle(T value) {
+    if constexpr (std::is_pointer_v<T>) return value;
+    return nullptr;
+}
+
+template <auto implementation, Function& function, class Result, class... Arguments>
+Result entry(Arguments... arguments) {
+    const void* handles[] = {as_handle(arguments)..., nullptr};
+    Result returned{};
+    auto body = [&] {
+        if constexpr (std::is_void_v<decltype(implementation(arguments...))>) implementation(arguments...);
+        else returned = implementation(arguments...);
+        if constexpr (std::is_pointer_v<Result>) return ZE_RESULT_SUCCESS;
+        else return returned;
+    };
+    auto run = [](void* closure) { return (*static_cast<decltype(body)*>(closure))(); };
+    ze_result_t result = dispatch(function, handles[0], handles[1], run, &body);
+    if constexpr (std::is_pointer_v<Result>) return returned;
+    else return result;
+}
+
+}  // namespace cpu_driver

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+
+#include "context.h"
+
+namespace cpu_driver {
+
+struct Image : Object {
+    static constexpr const char* KIND = "image";
+    ~Image() override;
+
+    cl_mem opencl = nullptr;
+    cl_image_format format{};
+    size_t pixel_size = 0;
+    uint32_t dimensions = 0;
+    std::array<size_t, 3> extent{1, 1, 1};
+    bool writable = false;
+};
+
+}  // namespace cpu_driver

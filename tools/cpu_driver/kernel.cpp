@@ -1,0 +1,167 @@
+#include "kernel.h"
+
+#include "image.h"
+#include "sampler.h"
+#include "settings.h"
+
+namespace cpu_driver {
+
+Kernel::~Kernel() {
+    if (opencl) cl->clReleaseKernel(opencl);
+}
+
+static cl_ulong work_group_info(const Kernel& kernel, cl_kernel_work_group_info name) {
+    cl_ulong value = 0;
+    cl->clGetKernelWorkGroupInfo(kernel.opencl, opencl_device, name, sizeof value, &value, nullptr);
+    return value;
+}
+
+// Asks the built kernel, not the module, so that a runtime that ignored a required size shows.
+static uint32_t built_sub_group_size(const Kernel& kernel) {
+    size_t group[3] = {limits().group_size, 1, 1}, size = 0;
+    if (kernel.signature.group_size[0]) std::copy_n(kernel.signature.group_size.begin(), 3, group);
+    cl->clGetKernelSubGroupInfo(kernel.opencl, opencl_device, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, sizeof group,
+                                group, sizeof size, &size, nullptr);
+    return std::max<size_t>(size, 1);
+}
+
+template <class T>
+static std::string bytes_of(T value) {
+    return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+static Argument make_argument(const Kernel& kernel, uint32_t index, size_t size, const void* value) {
+    const Parameter& parameter = kernel.signature.parameters[index];
+    const char* name = kernel.name.c_str();
+    if (parameter.kind == Parameter::LOCAL) {
+        REQUIRE(!value, INVALID_ARGUMENT, "argument %u of %s is local memory, so its value must be null", index, name);
+        REQUIRE(size, INVALID_KERNEL_ARGUMENT_SIZE, "argument %u of %s asks for no local memory", index, name);
+        return {true, size, "", nullptr};
+    }
+    REQUIRE(parameter.size ? size == parameter.size : size > 0, INVALID_KERNEL_ARGUMENT_SIZE,
+            "argument %u of %s has %zu bytes, not %zu", index, name, parameter.size, size);
+    Argument argument{true, size, std::string(size, '\0'), nullptr};
+    if (value) memcpy(argument.bytes.data(), value, size);
+    if (parameter.kind == Parameter::VALUE) return argument;
+
+    void* pointer;
+    memcpy(&pointer, argument.bytes.data(), sizeof pointer);
+    if (parameter.kind == Parameter::IMAGE) {
+        auto image = get<Image>(pointer);
+        REQUIRE(image->dimensions == parameter.image_dimensions, INVALID_ARGUMENT,
+                "argument %u of %s is a %uD image, not %uD", index, name, parameter.image_dimensions, image->dimensions);
+        REQUIRE(image->writable || !parameter.writes_image, INVALID_ARGUMENT,
+                "argument %u of %s is written, but the image lacks ZE_IMAGE_FLAG_KERNEL_WRITE", index, name);
+        return {true, size, bytes_of(image->opencl), image};
+    }
+    if (parameter.kind == Parameter::SAMPLER) {
+        auto sampler = get<Sampler>(pointer);
+        return {true, size, bytes_of(sampler->opencl), sampler};
+    }
+    if (pointer) {
+        auto allocation = locate_unified(pointer, 0);
+        REQUIRE(allocation->size <= MAX_ALLOCATION || kernel.module().program.has_flag("greater-than-4GB-buffer-required"),
+                INVALID_ARGUMENT, "argument %u of %s is over 4 GB, which needs -ze-opt-greater-than-4GB-buffer-required",
+                index, name);
+        argument.object = allocation;
+    }
+    return argument;
+}
+
+namespace api {
+
+void zeKernelCreate(ze_module_handle_t handle, const ze_kernel_desc_t* desc, ze_kernel_handle_t* out) {
+    auto module = get<Module>(handle);
+    check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_KERNEL_DESC).flags, 0x3);
+    auto kernel = std::make_shared<Kernel>();
+    kernel->name = &DEREF(desc->pKernelName);
+    const Signature* signature = module->program.signature(kernel->name);
+    if (!signature) FAIL(INVALID_KERNEL_NAME);
+    cl_int status;
+    kernel->opencl = cl->clCreateKernel(module->linked(), desc->pKernelName, &status);
+    check_opencl(status, "create the kernel");
+    kernel->signature = *signature;
+    kernel->local_memory = work_group_info(*kernel, CL_KERNEL_LOCAL_MEM_SIZE);
+    kernel->arguments.resize(signature->parameters.size());
+    if (signature->group_size[0]) kernel->group_size = signature->group_size;
+    publish(kernel, module, out);
+}
+
+void zeKernelDestroy(ze_kernel_handle_t kernel) { destroy(*get<Kernel>(kernel)); }
+
+void zeKernelSetArgumentValue(ze_kernel_handle_t handle, uint32_t index, size_t size, const void* value) {
+    auto kernel = get<Kernel>(handle);
+    REQUIRE(index < kernel->arguments.size(), INVALID_KERNEL_ARGUMENT_INDEX, "%s has no argument %u",
+            kernel->name.c_str(), index);
+    Argument argument = make_argument(*kernel, index, size, value);
+    if (argument.object) check_same_context(*kernel, *argument.object);
+    kernel->arguments[index] = std::move(argument);
+}
+
+void zeKernelSetGroupSize(ze_kernel_handle_t handle, uint32_t x, uint32_t y, uint32_t z) {
+    auto kernel = get<Kernel>(handle);
+    Size3 size{x, y, z}, required = kernel->signature.group_size;
+    REQUIRE(x && y && z && double(x) * y * z <= limits().group_size, INVALID_GROUP_SIZE_DIMENSION,
+            "a group of %u x %u x %u is not within 1 to %u items", x, y, z, limits().group_size);
+    REQUIRE(!required[0] || size == required, INVALID_GROUP_SIZE_DIMENSION, "%s requires a group of %u x %u x %u",
+            kernel->name.c_str(), required[0], required[1], required[2]);
+    kernel->group_size = size;
+}
+
+// Like Intel's GPU driver, this takes no notice of a size that the kernel requires.
+void zeKernelSuggestGroupSize(ze_kernel_handle_t kernel, uint32_t global_x, uint32_t global_y, uint32_t global_z,
+                              uint32_t* x, uint32_t* y, uint32_t* z) {
+    get<Kernel>(kernel);
+    REQUIRE(global_x && global_y && global_z, INVALID_GLOBAL_WIDTH_DIMENSION, "the global size is 0");
+    uint32_t room = std::min(limits().group_size, 256u);
+    for (auto [global, out] : {std::pair{global_x, x}, {global_y, y}, {global_z, z}}) {
+        uint32_t size = std::min(global, room);
+        while (global % size) --size;
+        room /= DEREF(out) = size;
+    }
+}
+
+void zeKernelSuggestMaxCooperativeGroupCount(ze_kernel_handle_t kernel, uint32_t* count) {
+    get<Kernel>(kernel);
+    DEREF(count) = limits().cores;
+}
+
+void zeKernelSetGlobalOffsetExp(ze_kernel_handle_t kernel, uint32_t x, uint32_t y, uint32_t z) {
+    get<Kernel>(kernel)->global_offset = {x, y, z};
+}
+
+void zeKernelSetIndirectAccess(ze_kernel_handle_t kernel, ze_kernel_indirect_access_flags_t flags) {
+    check_flags(flags, 0x7);
+    get<Kernel>(kernel)->indirect_access = flags;
+}
+
+void zeKernelGetIndirectAccess(ze_kernel_handle_t kernel, ze_kernel_indirect_access_flags_t* flags) {
+    DEREF(flags) = get<Kernel>(kernel)->indirect_access;
+}
+
+void zeKernelGetName(ze_kernel_handle_t kernel, size_t* size, char* out) {
+    write_text(get<Kernel>(kernel)->name, size, out);
+}
+
+void zeKernelGetProperties(ze_kernel_handle_t handle, ze_kernel_properties_t* out) {
+    auto kernel = get<Kernel>(handle);
+    BLANK(out, ZE_STRUCTURE_TYPE_KERNEL_PROPERTIES);
+    out->numKernelArgs = kernel->arguments.size();
+    out->requiredGroupSizeX = kernel->signature.group_size[0];
+    out->requiredGroupSizeY = kernel->signature.group_size[1];
+    out->requiredGroupSizeZ = kernel->signature.group_size[2];
+    out->requiredSubgroupSize = kernel->signature.sub_group_size;
+    out->maxSubgroupSize = built_sub_group_size(*kernel);
+    out->maxNumSubgroups = std::max(limits().group_size / out->maxSubgroupSize, 1u);
+    out->localMemSize = kernel->local_memory;
+    out->privateMemSize = work_group_info(*kernel, CL_KERNEL_PRIVATE_MEM_SIZE);
+    if (auto preferred = extension<ze_kernel_preferred_group_size_properties_t>(
+            out->pNext, ZE_STRUCTURE_TYPE_KERNEL_PREFERRED_GROUP_SIZE_PROPERTIES))
+        preferred->preferredMultiple = out->maxSubgroupSize;
+    auto largest = extension<ze_kernel_max_group_size_properties_ext_t>(
+        out->pNext, ZE_STRUCTURE_TYPE_KERNEL_MAX_GROUP_SIZE_EXT_PROPERTIES);
+    if (largest && settings.minor_version >= 7) largest->maxGroupSize = limits().group_size;
+}
+
+}  // namespace api
+}  // namespace cpu_driver

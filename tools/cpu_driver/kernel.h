@@ -1,0 +1,31 @@
+#pragma once
+
+#include "module.h"
+
+namespace cpu_driver {
+
+struct Argument {
+    bool set = false;
+    size_t size = 0;
+    std::string bytes;   // what OpenCL is given; empty for local memory
+    Ref<Object> object;  // the allocation, image or sampler
+};
+
+struct Kernel : Object {
+    static constexpr const char* KIND = "kernel";
+    ~Kernel() override;
+
+    std::string name;
+    Signature signature;
+    size_t local_memory = 0;  // declared in the kernel
+    cl_kernel opencl = nullptr;
+    std::mutex enqueuing;  // an OpenCL kernel holds one set of arguments
+
+    std::vector<Argument> arguments;
+    Size3 group_size{1, 1, 1}, global_offset{};
+    ze_kernel_indirect_access_flags_t indirect_access = 0;
+
+    Module& module() const { return static_cast<Module&>(*parent); }
+};
+
+}  // namespace cpu_driver

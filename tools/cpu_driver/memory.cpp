@@ -1,0 +1,244 @@
+#include "memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <deque>
+#include <map>
+
+#include "settings.h"
+
+namespace cpu_driver {
+
+// Freed addresses stay reserved for a while, so that a stale pointer is recognised and not taken for new memory.
+constexpr size_t QUARANTINED = 256;
+// Only this much at each end of an allocation gets FRESH_BYTE, so that a huge one costs no real memory.
+constexpr size_t DIRTIED = 16 << 20;
+constexpr int ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+static const size_t page_size = sysconf(_SC_PAGESIZE);
+static auto& allocations = immortal<std::map<const char*, Ref<Allocation>>>();
+static auto& quarantine = immortal<std::deque<const char*>>();
+static auto& exposed = immortal<std::vector<Ref<Allocation>>>();
+static bool all_exposed = false;
+static size_t resident_allocations = 0;
+
+Allocation::~Allocation() {
+    if (mapping) munmap(mapping, mapping_size);
+}
+
+// Also finds an allocation by its padding and its guard page.
+static Ref<Allocation> allocation_near(const void* pointer) {
+    auto address = static_cast<const char*>(pointer);
+    auto next = allocations.upper_bound(address);
+    if (next == allocations.begin()) return nullptr;
+    auto& found = std::prev(next)->second;
+    const char* end = found->mapping ? found->mapping + found->mapping_size : found->base + found->size;
+    return address < end ? found : nullptr;
+}
+
+static Ref<Allocation> live_allocation_at(const void* pointer) {
+    auto found = allocation_near(pointer);
+    return found && found->alive && pointer < found->base + found->size ? found : nullptr;
+}
+
+Ref<Allocation> locate(const void* pointer, size_t size) {
+    REQUIRE(pointer, INVALID_NULL_POINTER, "the memory pointer is null");
+    auto found = allocation_near(pointer);
+    if (!found) return nullptr;
+    REQUIRE(found->alive, INVALID_ARGUMENT, "the memory at %p was already freed", pointer);
+    size_t offset = static_cast<const char*>(pointer) - found->base;
+    REQUIRE(offset <= found->size && size <= found->size - offset, INVALID_SIZE,
+            "%zu bytes at offset %zu run past the end of an allocation of %zu", size, offset, found->size);
+    return found;
+}
+
+Ref<Allocation> locate_unified(const void* pointer, size_t size) {
+    auto found = locate(pointer, size);
+    REQUIRE(found, INVALID_ARGUMENT, "%p is not host, device or shared memory of this driver", pointer);
+    return found;
+}
+
+Ref<Allocation> adopt_global(void* pointer, size_t size, Ref<Object> module, Ref<Device> device) {
+    auto& global = allocations[static_cast<char*>(pointer)];
+    if (global) return global;
+    global = std::make_shared<Allocation>();
+    global->base = static_cast<char*>(pointer);
+    global->size = size;
+    global->device = std::move(device);
+    global->owned_by_driver = true;
+    enrol(global, "global variable", std::move(module));
+    return global;
+}
+
+void drop_global(Allocation& global) {
+    destroy(global);
+    allocations.erase(global.base);
+}
+
+static void conceal(Allocation& allocation) {
+    allocation.concealed = !mprotect(allocation.base, allocation.size, PROT_NONE);
+}
+
+void expose(const Ref<Allocation>& allocation) {
+    if (!allocation->concealed) return;
+    mprotect(allocation->base, allocation->size, PROT_READ | PROT_WRITE);
+    allocation->concealed = false;
+    exposed.push_back(allocation);
+}
+
+void expose_unnamed(bool indirect_access) {
+    if (all_exposed || !(indirect_access || resident_allocations)) return;
+    for (auto& [base, allocation] : allocations)
+        if (allocation->alive && (indirect_access || allocation->resident)) expose(allocation);
+    all_exposed = indirect_access;
+}
+
+void conceal_device_memory() {
+    for (auto& allocation : exposed) conceal(*allocation);
+    exposed.clear();
+    all_exposed = false;
+}
+
+static bool lifts_size_limit(const void* next) {
+    auto desc = extension<ze_relaxed_allocation_limits_exp_desc_t>(
+        next, ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC);
+    return desc && desc->flags & ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE;
+}
+
+static bool relaxed(const ze_device_mem_alloc_desc_t* desc) {
+    check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC).flags, 0x7);
+    REQUIRE(desc->ordinal == 0, INVALID_ARGUMENT, "memory ordinal %u, but the device has one memory", desc->ordinal);
+    return lifts_size_limit(desc->pNext);
+}
+
+static bool relaxed(const ze_host_mem_alloc_desc_t* desc) {
+    check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC).flags, 0x1f);
+    return lifts_size_limit(desc->pNext);
+}
+
+static void allocate(const Ref<Context>& context, ze_memory_type_t type, Ref<Device> device, size_t size,
+                     size_t alignment, bool unlimited, void** out) {
+    DEREF(out) = nullptr;
+    REQUIRE(size, UNSUPPORTED_SIZE, "the size is 0");
+    REQUIRE(!alignment || is_power_of_two(alignment), UNSUPPORTED_ALIGNMENT, "alignment %zu is not a power of two",
+            alignment);
+    if (alignment > MAX_ALLOCATION) FAIL(UNSUPPORTED_ALIGNMENT);
+    if (size > MAX_ALLOCATION && !unlimited) FAIL(UNSUPPORTED_SIZE);
+    auto exhausted = device ? ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY : ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
+    if (size > DEVICE_MEMORY - (device ? device->root->memory_used : 0)) fail(exhausted);
+
+    alignment = std::max(alignment, page_size);
+    size_t mapping_size = (size + page_size - 1) / page_size * page_size + alignment;  // leaves a guard page
+    void* mapping = mmap(nullptr, mapping_size, PROT_NONE, ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) fail(exhausted);
+    auto allocation = std::make_shared<Allocation>();
+    allocation->mapping = static_cast<char*>(mapping);
+    allocation->mapping_size = mapping_size;
+    char* base = allocation->base = allocation->mapping + -reinterpret_cast<uintptr_t>(mapping) % alignment;
+    if (mprotect(base, size, PROT_READ | PROT_WRITE)) fail(exhausted);
+    size_t head = std::min(size, DIRTIED), tail = std::min(size - head, DIRTIED);
+    memset(base, FRESH_BYTE, head);
+    memset(base + size - tail, FRESH_BYTE, tail);
+
+    allocation->size = size;
+    allocation->type = type;
+    if (device) device->root->memory_used += size;
+    allocation->device = std::move(device);
+    if (type == ZE_MEMORY_TYPE_DEVICE && settings.protect_memory) {
+        conceal(*allocation);
+        // A kernel with indirect access that is running now may be handed this address.
+        if (all_exposed) expose(allocation);
+    }
+    enrol(allocation, Allocation::KIND, context);
+    allocations.emplace(base, allocation);
+    *out = base;
+}
+
+static void set_resident(Allocation& allocation, bool resident) {
+    resident_allocations += int(resident) - int(allocation.resident);
+    allocation.resident = resident;
+}
+
+static void change_residency(ze_context_handle_t handle, ze_device_handle_t device, void* pointer, size_t size,
+                             bool resident) {
+    auto context = get<Context>(handle);
+    context->member(device);
+    auto allocation = locate_unified(pointer, size);
+    check_same_context(*context, *allocation);
+    set_resident(*allocation, resident);
+}
+
+namespace api {
+
+void zeMemAllocHost(ze_context_handle_t context, const ze_host_mem_alloc_desc_t* desc, size_t size,
+                    size_t alignment, void** out) {
+    allocate(get<Context>(context), ZE_MEMORY_TYPE_HOST, nullptr, size, alignment, relaxed(desc), out);
+}
+
+void zeMemAllocDevice(ze_context_handle_t handle, const ze_device_mem_alloc_desc_t* desc, size_t size,
+                      size_t alignment, ze_device_handle_t device, void** out) {
+    auto context = get<Context>(handle);
+    allocate(context, ZE_MEMORY_TYPE_DEVICE, context->member(device), size, alignment, relaxed(desc), out);
+}
+
+void zeMemAllocShared(ze_context_handle_t handle, const ze_device_mem_alloc_desc_t* device_desc,
+                      const ze_host_mem_alloc_desc_t* host_desc, size_t size, size_t alignment,
+                      ze_device_handle_t device, void** out) {
+    auto context = get<Context>(handle);
+    bool on_device = relaxed(device_desc), on_host = relaxed(host_desc);
+    allocate(context, ZE_MEMORY_TYPE_SHARED, device ? context->member(device) : nullptr, size, alignment,
+             on_device || on_host, out);
+}
+
+void zeMemFree(ze_context_handle_t handle, void* pointer) {
+    auto context = get<Context>(handle);
+    auto allocation = locate_unified(pointer, 0);
+    REQUIRE(pointer == allocation->base && allocation->mapping, INVALID_ARGUMENT,
+            "%p is not the start of an allocation", pointer);
+    check_same_context(*context, *allocation);
+    destroy(*allocation);
+    set_resident(*allocation, false);
+    if (allocation->device) allocation->device->root->memory_used -= allocation->size;
+    // On a lost device a kernel may still be running on the memory.
+    if (!allocation->in_flight)
+        mmap(allocation->mapping, allocation->mapping_size, PROT_NONE, ANONYMOUS | MAP_FIXED, -1, 0);
+    exposed.erase(std::remove(exposed.begin(), exposed.end(), allocation), exposed.end());
+    quarantine.push_back(allocation->base);
+    if (quarantine.size() > QUARANTINED) {
+        allocations.erase(quarantine.front());
+        quarantine.pop_front();
+    }
+}
+
+void zeMemGetAllocProperties(ze_context_handle_t handle, const void* pointer, ze_memory_allocation_properties_t* out,
+                             ze_device_handle_t* device) {
+    auto context = get<Context>(handle);
+    BLANK(out, ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES);
+    if (device) *device = nullptr;
+    auto allocation = live_allocation_at(pointer);
+    if (!allocation || allocation->context != context.get()) return;
+    out->type = allocation->type;
+    out->id = allocation->id;
+    out->pageSize = page_size;
+    if (device && allocation->device) allocation->device->write_handle(device);
+}
+
+void zeMemGetAddressRange(ze_context_handle_t handle, const void* pointer, void** base, size_t* size) {
+    auto context = get<Context>(handle);
+    auto allocation = live_allocation_at(pointer);
+    if (!allocation || allocation->context != context.get()) FAIL(ADDRESS_NOT_FOUND);
+    if (base) *base = allocation->base;
+    if (size) *size = allocation->size;
+}
+
+void zeContextMakeMemoryResident(ze_context_handle_t context, ze_device_handle_t device, void* pointer, size_t size) {
+    change_residency(context, device, pointer, size, true);
+}
+
+void zeContextEvictMemory(ze_context_handle_t context, ze_device_handle_t device, void* pointer, size_t size) {
+    change_residency(context, device, pointer, size, false);
+}
+
+}  // namespace api
+}  // namespace cpu_driver

@@ -1,0 +1,84 @@
+// Handles and lifetimes. A handle is a number that is never used twice, so a stale one is always recognised.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "violation.h"
+
+namespace cpu_driver {
+
+template <class T>
+using Ref = std::shared_ptr<T>;
+
+// State that the engine threads may still reach while the process exits has no destructor.
+template <class T>
+T& immortal() {
+    return *new T();
+}
+
+// Guards all state. Every entry point holds it, except while it waits or compiles.
+inline std::mutex driver_lock;
+
+struct Unlocked {
+    Unlocked() { driver_lock.unlock(); }
+    ~Unlocked() { driver_lock.lock(); }
+};
+
+inline bool device_lost = false;
+
+struct Object : std::enable_shared_from_this<Object> {
+    virtual ~Object() = default;
+
+    const char* kind = nullptr;
+    uintptr_t id = 0;
+    Ref<Object> parent;
+    Object* context = nullptr;
+    bool alive = true;
+    bool owned_by_driver = false;
+    size_t children = 0;
+    size_t in_flight = 0;  // references from submitted commands that have not finished
+    size_t host_waiters = 0;
+
+    void* handle() const { return reinterpret_cast<void*>(id); }
+
+    template <class Handle>
+    void write_handle(Handle* out) const {
+        *out = static_cast<Handle>(handle());
+    }
+};
+
+void enrol(const Ref<Object>& object, const char* kind, Ref<Object> parent);
+const Ref<Object>& look_up(const void* handle, const char* kind);
+void destroy(Object& object);
+void check_same_context(const Object& user, const Object& used);
+void list_leaks();
+
+// Gives a finished object its handle. Nothing may fail after this, or the object would leak.
+template <class T, class Handle>
+void publish(const Ref<T>& object, Ref<Object> parent, Handle* out) {
+    REQUIRE(out, INVALID_NULL_POINTER, "the pointer for the new handle is null");
+    enrol(object, T::KIND, std::move(parent));
+    object->write_handle(out);
+}
+
+template <class T>
+Ref<T> make_permanent() {
+    auto object = std::make_shared<T>();
+    object->owned_by_driver = true;
+    enrol(object, T::KIND, nullptr);
+    return object;
+}
+
+template <class T>
+Ref<T> get(const void* handle) {
+    return std::static_pointer_cast<T>(look_up(handle, T::KIND));
+}
+
+template <class T, class Handle>
+void write_handles(const std::vector<Ref<T>>& objects, uint32_t* count, Handle* out) {
+    for (uint32_t i = 0, n = to_write(count, out, objects.size()); i < n; ++i) objects[i]->write_handle(out + i);
+}
+
+}  // namespace cpu_driver

@@ -1,0 +1,79 @@
+#include "queue.h"
+
+#include "command_list.h"
+
+namespace cpu_driver {
+
+void Stream::configure(const Context& owner, ze_device_handle_t handle, const ze_command_queue_desc_t* desc) {
+    check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC).flags, 0x7);
+    check_group(desc->ordinal);
+    REQUIRE(desc->index < QUEUES_PER_GROUP, INVALID_ARGUMENT, "the queue group has no queue %u", desc->index);
+    REQUIRE(desc->mode <= ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS, INVALID_ENUMERATION, "unknown mode %u", desc->mode);
+    REQUIRE(desc->priority <= ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH, INVALID_ENUMERATION, "unknown priority %u",
+            desc->priority);
+    device = owner.member(handle);
+    group = desc->ordinal;
+    synchronous = desc->mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS;
+}
+
+ze_result_t Stream::synchronize(uint64_t timeout) {
+    return host_wait(*this, timeout, [this] { return !in_flight; });
+}
+
+static void check_executable(const Queue& queue, const CommandList& list) {
+    check_same_context(queue, list);
+    REQUIRE(!list.immediate, INVALID_COMMAND_LIST_TYPE, "an immediate list can't be executed");
+    REQUIRE(list.group == queue.group, INVALID_COMMAND_LIST_TYPE, "the list is for queue group %u, the queue for %u",
+            list.group, queue.group);
+    REQUIRE(list.device == queue.device, INVALID_ARGUMENT, "the list is for another device than the queue");
+    REQUIRE(list.closed, INVALID_ARGUMENT, "the list is still open");
+    REQUIRE(!list.in_flight, HANDLE_OBJECT_IN_USE, "the list is still in flight");
+    for (auto& command : list.commands)
+        for (auto& object : command->uses)
+            REQUIRE(object->alive, INVALID_ARGUMENT, "the %s that %s recorded was released since", object->kind,
+                    command->function);
+}
+
+namespace api {
+
+void zeCommandQueueCreate(ze_context_handle_t handle, ze_device_handle_t device, const ze_command_queue_desc_t* desc,
+                          ze_command_queue_handle_t* out) {
+    auto context = get<Context>(handle);
+    auto queue = std::make_shared<Queue>();
+    queue->configure(*context, device, desc);
+    publish(queue, context, out);
+}
+
+void zeCommandQueueDestroy(ze_command_queue_handle_t queue) { destroy(*get<Queue>(queue)); }
+
+ze_result_t zeCommandQueueExecuteCommandLists(ze_command_queue_handle_t handle, uint32_t count,
+                                              ze_command_list_handle_t* handles, ze_fence_handle_t fence_handle) {
+    auto queue = get<Queue>(handle);
+    REQUIRE(count, INVALID_SIZE, "there is no list to execute");
+    DEREF(handles);
+    std::vector<Ref<CommandList>> lists;
+    for (uint32_t i = 0; i < count; ++i) {
+        auto list = get<CommandList>(handles[i]);
+        check_executable(*queue, *list);
+        REQUIRE(!std::count(lists.begin(), lists.end(), list), HANDLE_OBJECT_IN_USE, "a list is given twice");
+        lists.push_back(list);
+    }
+    auto fence = fence_handle ? get<Fence>(fence_handle) : nullptr;
+    if (fence) {
+        REQUIRE(fence->parent == queue, INVALID_SYNCHRONIZATION_OBJECT, "the fence belongs to another queue");
+        REQUIRE(!fence->in_flight, INVALID_SYNCHRONIZATION_OBJECT, "the fence is in use by work in flight");
+        REQUIRE(!fence->signalled, INVALID_SYNCHRONIZATION_OBJECT, "the fence was not reset since its last signal");
+    }
+    for (auto& list : lists) {
+        for (auto& command : list->commands) submit(queue, list, command, fence);
+        if (list->commands.empty()) submit(queue, list, std::make_shared<Command>(), fence);
+    }
+    return queue->synchronous ? queue->synchronize(UINT64_MAX) : ZE_RESULT_SUCCESS;
+}
+
+ze_result_t zeCommandQueueSynchronize(ze_command_queue_handle_t queue, uint64_t timeout) {
+    return get<Queue>(queue)->synchronize(timeout);
+}
+
+}  // namespace api
+}  // namespace cpu_driver

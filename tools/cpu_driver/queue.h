@@ -1,0 +1,15 @@
+#pragma once
+
+#include "scheduler.h"
+
+namespace cpu_driver {
+
+struct Queue : Stream {
+    static constexpr const char* KIND = "queue";
+};
+
+inline void check_group(uint32_t ordinal) {
+    REQUIRE(ordinal < QUEUE_GROUPS, INVALID_ARGUMENT, "the device has no queue group %u", ordinal);
+}
+
+}  // namespace cpu_driver

@@ -1,0 +1,215 @@
+#include "scheduler.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+#include <condition_variable>
+#include <map>
+#include <thread>
+
+namespace cpu_driver {
+
+using namespace std::chrono_literals;
+
+// An idle device starts this late unless the host blocks, so that a missing wait reads stale data and
+// commands appended one by one can overtake each other.
+constexpr auto START_DELAY = 1ms;
+// Once a command has run this long, a second engine takes the others: it may be waiting for one of them.
+constexpr auto STALL = 20ms;
+// How long exit and device loss wait for a running command.
+constexpr auto PATIENCE = 1s;
+// The newest ready task goes first, but every so often the oldest does, so that none starves.
+constexpr uint64_t FAIR_TURN = 64;
+
+struct Task {
+    uint64_t number;
+    Ref<const Command> command;
+    Ref<Stream> queue, list;
+    Ref<Fence> fence;
+    size_t predecessors = 0;
+    size_t events_seen = 0;
+    std::vector<Task*> successors;
+};
+
+static auto& ready = immortal<std::map<uint64_t, Task*>>();
+static auto& parked = immortal<std::multimap<Event*, Task*>>();
+static auto& work_arrived = immortal<std::condition_variable>();
+static auto& device_woke = immortal<std::condition_variable>();
+static auto& progress = immortal<std::condition_variable>();
+static uint64_t tasks_submitted = 0, tasks_started = 0, turn = 0;
+static size_t running = 0, blocked_hosts = 0;
+static bool stopping = false;
+
+// Waits on a condition with the lock that the caller already holds.
+struct HeldLock : std::unique_lock<std::mutex> {
+    HeldLock() : unique_lock(driver_lock, std::adopt_lock) {}
+    ~HeldLock() { release(); }
+};
+
+// Moves on a task whose predecessors have finished.
+static void advance(Task* task) {
+    auto& waits = task->command->waits;
+    for (; task->events_seen < waits.size() && !device_lost; ++task->events_seen) {
+        if (Event* event = waits[task->events_seen].get(); !event->signalled) {
+            parked.emplace(event, task);
+            return;
+        }
+    }
+    ready.emplace(task->number, task);
+    if (ready.size() == 1) work_arrived.notify_one();
+}
+
+static void count_references(Task& task, int change) {
+    task.queue->in_flight += change;
+    task.list->in_flight += change;
+    if (task.fence) task.fence->in_flight += change;
+    for (auto& object : task.command->uses) object->in_flight += change;
+}
+
+void submit(Ref<Stream> queue, Ref<Stream> list, Ref<const Command> command, Ref<Fence> fence) {
+    auto task = new Task{++tasks_submitted, command, queue, list, std::move(fence), 0, 0, {}};
+    count_references(*task, 1);
+    auto follow = [task](Task* earlier) {
+        if (!earlier) return;
+        earlier->successors.push_back(task);
+        ++task->predecessors;
+    };
+    follow(queue->gate);
+    follow(list->last);
+    if (command->waits_for_earlier) {
+        for (Task* earlier : queue->unbounded) follow(earlier);
+        queue->unbounded = std::unordered_set<Task*>();
+    }
+    queue->unbounded.insert(task);
+    if (command->blocks_later) queue->gate = task;
+    if (list->in_order) list->last = task;
+    if (!task->predecessors) advance(task);
+}
+
+void signal_event(Event& event, uint64_t start, uint64_t end) {
+    event.signalled = true;
+    event.timestamp = {start, end};
+    while (auto waiter = parked.extract(&event)) advance(waiter.mapped());
+    if (event.host_waiters) progress.notify_all();
+}
+
+// Happens in one hold of the lock, so whoever sees a task's signal also sees its resources free.
+static void retire(Task* task, uint64_t start, uint64_t end) {
+    const Command& command = *task->command;
+    count_references(*task, -1);
+    task->queue->unbounded.erase(task);
+    if (task->queue->gate == task) task->queue->gate = nullptr;
+    if (task->list->last == task) task->list->last = nullptr;
+    if (!device_lost) {
+        if (command.reset) command.reset->signalled = false;
+        if (command.signal) {
+            if (command.signal->signalled) report("the event that it signals was not reset since its last signal");
+            signal_event(*command.signal, start, end);
+        }
+        if (task->fence && !task->fence->in_flight) task->fence->signalled = true;
+    }
+    for (Task* successor : task->successors)
+        if (!--successor->predecessors) advance(successor);
+    if (!task->queue->in_flight || (task->fence && task->fence->signalled) || device_lost || stopping)
+        progress.notify_all();
+    delete task;
+}
+
+static void run_next(cl_command_queue queue) {
+    Task* task = ready.extract(++turn % FAIR_TURN ? std::prev(ready.end()) : ready.begin()).mapped();
+    const Command& command = *task->command;
+    current_function = command.function;
+    ++tasks_started;
+    bool works = command.work && !device_lost;
+    if (works) {
+        for (auto& allocation : command.memory) expose(allocation);
+        if (command.runs_kernel) expose_unnamed(command.indirect_access);
+    }
+    uint64_t start = device_ticks(KERNEL_TIMESTAMP_BITS), end = start;
+    if (works) {
+        ++running;
+        try {
+            Unlocked unlocked;
+            command.work(queue);
+            check_opencl(cl->clFinish(queue), "finish the command");
+            end = device_ticks(KERNEL_TIMESTAMP_BITS);
+            if (command.runs_kernel) fflush(stdout);
+        } catch (const Failure&) {
+            // Already reported, and there is no call to fail.
+        }
+        --running;
+    }
+    retire(task, start, end);
+    if (ready.empty() && !running) conceal_device_memory();
+}
+
+static void main_engine(cl_command_queue queue) {
+    std::unique_lock lock(driver_lock);
+    for (;;) {
+        work_arrived.wait(lock, [] { return !ready.empty() && !stopping; });
+        work_arrived.wait_for(lock, START_DELAY, [] { return blocked_hosts > 0; });
+        device_woke.notify_one();
+        for (turn = 0; !ready.empty() && !stopping;) run_next(queue);
+    }
+}
+
+static void second_engine(cl_command_queue queue) {
+    std::unique_lock lock(driver_lock);
+    for (uint64_t seen = 0;;) {
+        device_woke.wait(lock, [&] { return running || tasks_started != seen; });
+        seen = tasks_started;
+        {
+            Unlocked unlocked;
+            std::this_thread::sleep_for(STALL);
+        }
+        if (tasks_started == seen)
+            while (running && !ready.empty() && !stopping) run_next(queue);
+    }
+}
+
+void start_engines() {
+    cl_command_queue first = new_opencl_queue(), second = new_opencl_queue();
+    // Ctrl-C and timers are for the program's own threads.
+    sigset_t blocked, previous;
+    sigemptyset(&blocked);
+    for (int number : {SIGINT, SIGTERM, SIGALRM}) sigaddset(&blocked, number);
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+    std::thread(main_engine, first).detach();
+    std::thread(second_engine, second).detach();
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+bool stop_engines() {
+    std::unique_lock lock(driver_lock);
+    stopping = true;
+    return progress.wait_for(lock, PATIENCE, [] { return !running; });
+}
+
+void lose_device() {
+    HeldLock lock;
+    device_lost = true;
+    // The caller may free a copy's system memory as soon as it hears of the loss.
+    progress.wait_for(lock, PATIENCE, [] { return !running; });
+    for (auto& [event, task] : parked) advance(task);
+    parked.clear();
+    while (!ready.empty()) retire(ready.extract(ready.begin()).mapped(), 0, 0);
+    progress.notify_all();
+}
+
+ze_result_t host_wait(Object& object, uint64_t timeout, const std::function<bool()>& done) {
+    if (timeout && !done()) {
+        HeldLock lock;
+        ++object.host_waiters;
+        ++blocked_hosts;
+        work_arrived.notify_one();
+        // UINT64_MAX means forever; a century is as good, and doesn't overflow the clock.
+        std::chrono::nanoseconds limit(std::min<uint64_t>(timeout, INT64_MAX / 3));
+        progress.wait_for(lock, limit, [&] { return done() || (device_lost && !running); });
+        --blocked_hosts;
+        --object.host_waiters;
+    }
+    if (device_lost) return ZE_RESULT_ERROR_DEVICE_LOST;
+    return done() ? ZE_RESULT_SUCCESS : ZE_RESULT_NOT_READY;
+}
+
+}  // namespace cpu_driver

@@ -1,0 +1,53 @@
+// Runs submitted commands on threads of its own, in the least convenient order that the specification allows.
+#pragma once
+
+#include <functional>
+#include <unordered_set>
+
+#include "event.h"
+#include "fence.h"
+#include "memory.h"
+
+namespace cpu_driver {
+
+struct Command {
+    const char* function = current_function;
+    bool waits_for_earlier = false, blocks_later = false;
+    std::vector<Ref<Event>> waits;
+    Ref<Event> signal, reset;
+    std::vector<Ref<Object>> uses;        // everything that must outlive the command, the rest of these included
+    std::vector<Ref<Allocation>> memory;  // what `work` reads or writes
+    bool runs_kernel = false, indirect_access = false;
+    std::function<void(cl_command_queue)> work;  // called without the lock; may leave work on the queue
+};
+
+// One submission of a command.
+struct Task;
+
+// What queues and command lists have in common.
+struct Stream : Object {
+    Ref<Device> device;
+    uint32_t group = 0;
+    bool synchronous = false;
+    bool in_order = false;
+
+    Task* last = nullptr;                 // of an in-order list
+    Task* gate = nullptr;                 // the latest task that blocks later ones
+    std::unordered_set<Task*> unbounded;  // tasks that no barrier waits for yet
+
+    void configure(const Context& owner, ze_device_handle_t device, const ze_command_queue_desc_t* desc);
+    ze_result_t synchronize(uint64_t timeout);
+};
+
+// For an immediate list, `queue` is `list`.
+void submit(Ref<Stream> queue, Ref<Stream> list, Ref<const Command> command, Ref<Fence> fence);
+
+void signal_event(Event& event, uint64_t start, uint64_t end);
+ze_result_t host_wait(Object& object, uint64_t timeout, const std::function<bool()>& done);
+
+void start_engines();
+// Returns whether the commands that were running have ended.
+bool stop_engines();
+void lose_device();
+
+}  // namespace cpu_driver

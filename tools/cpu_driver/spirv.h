@@ -1,0 +1,38 @@
+// Reads what the driver must know of a SPIR-V module; OpenCL doesn't describe the parameters of one.
+#pragma once
+
+#include <array>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "violation.h"
+
+namespace cpu_driver {
+
+using Words = std::vector<uint32_t>;
+using Size3 = std::array<uint32_t, 3>;
+
+struct Parameter {
+    enum Kind { VALUE, GLOBAL, LOCAL, IMAGE, SAMPLER } kind = VALUE;
+    size_t size = 0;  // 0 where the module doesn't fix it
+    uint32_t image_dimensions = 0;
+    bool writes_image = false;
+};
+
+struct Signature {
+    std::vector<Parameter> parameters;
+    Size3 group_size{};  // zeros unless required
+    uint32_t sub_group_size = 0;
+};
+
+struct Spirv {
+    // Copies a module, with the constants' values written over their defaults.
+    Spirv(const uint8_t* bytes, size_t size, const ze_module_constants_t* constants);
+
+    Words words;
+    std::map<std::string, Signature> kernels;
+    std::set<std::string> imports, exports;
+};
+
+}  // namespace cpu_driver

@@ -1,0 +1,85 @@
+// How a call fails, and the checks that every kind of object shares.
+#pragma once
+
+#include <level_zero/zes_api.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <string>
+
+#define CPU_DRIVER_EXPORT extern "C" __attribute__((visibility("default")))
+
+// The caller broke a rule of the specification: say so, count it, and fail the call.
+#define REQUIRE(condition, error, ...) \
+    ((condition) ? void() : (cpu_driver::report(__VA_ARGS__), FAIL(error)))
+
+// A failure that a correct program can meet, such as running out of memory.
+#define FAIL(error) cpu_driver::fail(ZE_RESULT_ERROR_##error)
+
+// The structure behind a pointer, which must be there and carry the given stype.
+#define TYPED(pointer, stype) cpu_driver::typed(pointer, stype, #stype)
+#define BLANK(pointer, stype) cpu_driver::blank(TYPED(pointer, stype))
+#define DEREF(pointer) cpu_driver::deref(pointer, #pointer)
+
+namespace cpu_driver {
+
+struct Failure {
+    ze_result_t result;
+};
+
+inline thread_local const char* current_function = "";
+inline thread_local char last_violation[512];
+
+[[noreturn]] void fail(ze_result_t result);
+[[gnu::format(printf, 1, 2)]] void report(const char* format, ...);
+
+template <class T>
+T& deref(T* pointer, const char* name) {
+    REQUIRE(pointer, INVALID_NULL_POINTER, "%s is null", name);
+    return *pointer;
+}
+
+template <class T>
+T& typed(T* pointer, uint32_t stype, const char* name) {
+    REQUIRE(pointer, INVALID_NULL_POINTER, "the structure of type %s is null", name);
+    REQUIRE(uint32_t(pointer->stype) == stype, INVALID_ARGUMENT, "stype is %#x, not %s", pointer->stype, name);
+    return *pointer;
+}
+
+// Clears an output structure, except for the two fields that belong to the caller.
+template <class T>
+T& blank(T& output) {
+    T cleared{};
+    cleared.stype = output.stype;
+    cleared.pNext = output.pNext;
+    return output = cleared;
+}
+
+template <class T>
+T* extension(const void* next, uint32_t stype) {
+    auto link = static_cast<const ze_base_desc_t*>(next);
+    while (link && uint32_t(link->stype) != stype) link = static_cast<const ze_base_desc_t*>(link->pNext);
+    return static_cast<T*>(const_cast<void*>(static_cast<const void*>(link)));
+}
+
+// The count-then-array protocol: updates the count, and returns how many items to write.
+inline uint32_t to_write(uint32_t* count, const void* items, size_t available) {
+    bool asks_count = DEREF(count) == 0;
+    if (asks_count || *count > available) *count = available;
+    return asks_count || !items ? 0 : *count;
+}
+
+// The same protocol for a string with its terminator.
+template <class Size>
+void write_text(const std::string& text, Size* size, char* out) {
+    if (out && DEREF(size)) snprintf(out, *size, "%s", text.c_str());
+    if (!out || DEREF(size) == 0 || *size > text.size()) DEREF(size) = text.size() + 1;
+}
+
+inline void check_flags(uint32_t flags, uint32_t known) {
+    REQUIRE(!(flags & ~known), INVALID_ENUMERATION, "unknown flags %#x", flags & ~known);
+}
+
+inline bool is_power_of_two(size_t value) { return value && !(value & (value - 1)); }
+
+}  // namespace cpu_driver
