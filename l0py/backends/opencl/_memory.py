@@ -1,0 +1,111 @@
+"""The process's own memory for CPUs, and plain OpenCL buffers for other devices."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyopencl as cl
+
+from l0py._errors import UnsupportedError
+from l0py.backends._interface import NativeMemory
+from l0py.backends.opencl._commands import Held
+from l0py.backends.opencl._driver import error, translated
+
+if TYPE_CHECKING:
+    from l0py.backends.opencl._context import Context
+    from l0py.backends.opencl._device import Device
+
+_LARGEST_TYPE = 128  # double16
+
+
+class Budget:
+    """Counts a device's allocations: Linux and OpenCL grant memory lazily, and fail when it is used."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self._name = name
+        self._size = self._free = size
+        self._lock = threading.Lock()
+        # Destructors can run while the lock is held, so they only leave a note.
+        self.returned: deque[int] = deque()
+
+    def take(self, nbytes: int, function: str) -> Claim:
+        with self._lock:
+            while self.returned:
+                self._free += self.returned.pop()
+            if nbytes > self._free:
+                raise error(
+                    function,
+                    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+                    f"{nbytes:,} bytes were asked for, and {self._name} has {self._free:,} "
+                    f"of its {self._size:,} left.",
+                )
+            self._free -= nbytes
+        return Claim(self, nbytes)
+
+
+class Claim:
+    def __init__(self, budget: Budget, nbytes: int) -> None:
+        self._budget = budget
+        self._nbytes = nbytes
+
+    def __del__(self) -> None:
+        self._budget.returned.append(self._nbytes)
+
+
+class Pointer(NativeMemory):
+    """Memory of this process, which `owner` keeps valid."""
+
+    def __init__(self, address: int, owner: object) -> None:
+        self.handle = self.address = address
+        self._owner = owner
+
+
+def allocate(device: Device, nbytes: int, alignment: int) -> Pointer:
+    """With fine-grained system SVM any memory will do, and clSVMAlloc would limit size and alignment."""
+    alignment = max(alignment, _LARGEST_TYPE)
+    claim = device.budget.take(nbytes, "malloc")
+    try:
+        storage = np.empty(nbytes + alignment, np.uint8)
+    except MemoryError:
+        raise error(
+            "malloc", cl.status_code.OUT_OF_HOST_MEMORY, f"{nbytes:,} bytes were asked for."
+        ) from None
+    start = storage.ctypes.data
+    return Pointer(start + -start % alignment, Held(storage, claim))
+
+
+class PlainBuffer(NativeMemory):
+    """A cl_mem. It has no address."""
+
+    @translated()
+    def __init__(self, context: Context, device: Device, nbytes: int) -> None:
+        claim = device.budget.take(nbytes, "clCreateBuffer")
+        buffer = cl.Buffer(context.cl, cl.mem_flags.READ_WRITE, nbytes)
+        self.handle = buffer.int_ptr
+        self._nbytes = nbytes
+        self._alignment = device.cl.mem_base_addr_align // 8
+        self._context = context
+        self._buffer = buffer
+        self._tails: dict[int, cl.Buffer] = {}
+        self._held = Held(buffer, self._tails, claim)
+        # The runtime would put off the allocation, and its failure, until the first command that uses it.
+        queue = context.service_queue(device)
+        cl.enqueue_migrate_mem_objects(queue, [buffer], cl.mem_migration_flags.CONTENT_UNDEFINED).wait()
+
+    def handle_at(self, offset: int) -> int:
+        """A kernel argument for the memory from `offset` on."""
+        if offset >= self._nbytes:
+            return 0  # An empty slice at the end, of which a kernel can touch nothing.
+        if offset not in self._tails:
+            if offset % self._alignment:
+                raise UnsupportedError(
+                    f"A slice that starts at byte {offset} of its buffer can't be a kernel argument on this "
+                    f"OpenCL device. Start it at a multiple of {self._alignment} bytes, or pass the whole "
+                    "buffer and an offset."
+                )
+            with translated():
+                self._tails.setdefault(offset, self._buffer.get_sub_region(offset, self._nbytes - offset))
+        return self._tails[offset].int_ptr
