@@ -27,7 +27,7 @@ INLINE uint4 color(uint count) {
     return (uint4)(count * 15, count * 7, count * 3, 0) & 255;
 }
 
-INLINE void iterate(float* x, float* y, float cx, float cy) {
+INLINE void iterate(private float* x, private float* y, float cx, float cy) {
     float xx = *x * *x, yy = *y * *y;
     *y = *x * *y * 2.0f + cy;
     *x = xx - yy + cx;

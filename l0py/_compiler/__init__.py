@@ -98,7 +98,8 @@ def _compile(
         "-emit-spirv",
         "--spirv-ext=-all," + ",".join(f"+{extension}" for extension in _EXTENSIONS),
         "-O2",
-        "-cl-ext=+all" if fp64 else "-cl-ext=+all,-cl_khr_fp64,-__opencl_c_fp64",
+        # +all is not enough: the front end declares the built-ins for double only if it sees the name.
+        "-cl-ext=+all,{0}cl_khr_fp64,{0}__opencl_c_fp64".format("+" if fp64 else "-"),
         f"-include {_DEFINES_HEADER}",
         *(f"-I {_quoted(folder)}" for folder in [*folders, include_dir()]),
     ]
@@ -147,6 +148,8 @@ def _quoted(path: _Path) -> str:
 
 def _as_header(defines: _Defines) -> bytes:
     """Macros travel as a header, because the front end's option string has no way to escape a quote."""
+    if not isinstance(defines, Mapping):
+        raise ArgumentError(f"defines is a {type(defines).__name__}. Expected a dict, such as {{'TILE': 8}}.")
     lines = ['#line 1 "<defines>"']
     for macro, value in defines.items():
         if not isinstance(macro, str) or not _MACRO.fullmatch(macro):
