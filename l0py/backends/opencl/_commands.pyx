@@ -134,7 +134,9 @@ cdef class ListBase(NativeList):
             self.stream.submit(&self.draft)
         return 0
 
-    cdef int launch(self, NativeKernel kernel, const Launch* launch, NativeEvent signal, tuple wait) except -1:
+    cdef int launch(
+        self, NativeKernel kernel, const Launch* launch, NativeEvent signal, tuple wait
+    ) except -1:
         cdef size_t extra = launch.count * sizeof(Value)
         cdef uint32_t i
         cdef NativeMemory counts
@@ -181,7 +183,9 @@ cdef class ListBase(NativeList):
         return command
 
     cdef Command* add_call(self, str name, tuple arguments) except NULL:
-        address, encoded = functions.get(name) or functions.setdefault(name, (address_of(name), name.encode()))
+        if name not in functions:
+            functions.setdefault(name, (address_of(name), name.encode()))
+        address, encoded = functions[name]
         cdef Command* command = self.add(CALL, arguments)
         command.target = <void*><size_t>address
         command.function = <bytes>encoded

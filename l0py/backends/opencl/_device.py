@@ -13,7 +13,7 @@ import pyopencl as cl
 from l0py import properties as records
 from l0py._errors import ArgumentError
 from l0py.backends._device import NativeDevice
-from l0py.backends.opencl import _driver, _images
+from l0py.backends.opencl import _driver, _extensions, _images
 from l0py.backends.opencl._commands import Held
 from l0py.backends.opencl._context import Context
 from l0py.backends.opencl._driver import translated
@@ -194,14 +194,12 @@ class Device(NativeDevice):
         return Context(context, members, owner)
 
     def refusal(self, extensions: Sequence[str]) -> str | None:
-        if not self.is_pocl:
+        if self.is_pocl:
+            runtime, known = "PoCL", _extensions.POCL
+        elif self.is_cpu and "cl_intel_subgroups" in self.extensions:
+            runtime, known = "Intel's OpenCL CPU runtime", _extensions.INTEL_CPU
+        else:
             return None
-        unknown = sorted(set(extensions) - self._spirv_extensions)
-        return f"PoCL doesn't know {', '.join(unknown)}, and would crash" if unknown else None
-
-    @cached_property
-    def _spirv_extensions(self) -> frozenset[str]:
-        pointers = memoryview(_driver.query("clGetDeviceInfo", self.handle, _SPIRV_EXTENSIONS) or b"").cast(
-            "P"
-        )
-        return frozenset(ctypes.string_at(pointer).decode() for pointer in pointers)
+        reported = memoryview(_driver.query("clGetDeviceInfo", self.handle, _SPIRV_EXTENSIONS) or b"")
+        unknown = set(extensions) - known - {ctypes.string_at(name).decode() for name in reported.cast("P")}
+        return f"{runtime} can't read {', '.join(sorted(unknown))}" if unknown else None

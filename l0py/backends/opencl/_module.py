@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 GLOBAL_VARIABLE_FUNCTION = "clGetDeviceGlobalVariablePointerINTEL"
 _MAX_SUB_GROUP_SIZE_FOR_NDRANGE = 0x2033
 _SPILL_MEMORY_SIZE = 0x4109
-_COMPILE_SUB_GROUP_SIZE = 0x410A
 
 
 def _handles(*handles: int) -> ctypes.Array[ctypes.c_size_t]:
@@ -153,14 +152,11 @@ class Kernel(KernelBase):
 
     def _sub_group_size(self, max_group_size: int) -> int | None:
         device = self._module.device
-        question = "clGetKernelSubGroupInfo", self.handle, device.handle
-        actual = _driver.number(
-            *question, _MAX_SUB_GROUP_SIZE_FOR_NDRANGE, 24, _handles(max_group_size, 1, 1)
-        )
-        # Without a required size PoCL answers with the row of the work-group, whatever that is.
-        if actual in device.sub_group_sizes:
-            return actual
-        return _driver.number(*question, _COMPILE_SUB_GROUP_SIZE, 0, 0) or None
+        if device.is_pocl:
+            # It answers with the work-group's width, whatever size the kernel really has.
+            return device.sub_group_sizes[0] if len(device.sub_group_sizes) == 1 else None
+        question = "clGetKernelSubGroupInfo", self.handle, device.handle, _MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+        return _driver.number(*question, 24, _handles(max_group_size, 1, 1)) or None
 
     def properties(self) -> KernelProperties:
         return self._properties

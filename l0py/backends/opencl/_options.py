@@ -7,7 +7,7 @@ from l0py._errors import BuildError
 _STANDARD = re.compile(
     r"-cl-(opt-disable|mad-enable|no-signed-zeros|unsafe-math-optimizations|finite-math-only|fast-relaxed-math"
     r"|denorms-are-zero|fp32-correctly-rounded-divide-sqrt|single-precision-constant|uniform-work-group-size"
-    r"|no-subgroup-ifp|kernel-arg-info|strict-aliasing|std=CL\d\.\d)|-g|-w|-Werror"
+    r"|no-subgroup-ifp|kernel-arg-info|std=CL\d\.\d)|-g|-w|-Werror"
 )
 _UNOPTIMIZED = re.compile(r"-ze-opt-disable|-ze-opt-level=O?0|-O0")
 # These steer the compiler of Intel's GPUs, and change no result.

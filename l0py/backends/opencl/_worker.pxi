@@ -17,7 +17,9 @@ ctypedef int (*Ask)(size_t, uint32_t, size_t, void*, size_t*) noexcept nogil
 ctypedef int (*SetValue)(size_t, uint32_t, size_t, const void*) noexcept nogil
 ctypedef int (*SetAddress)(size_t, uint32_t, size_t) noexcept nogil
 ctypedef int (*Mark)(size_t, uint32_t, void*, size_t*) noexcept nogil
-ctypedef int (*Run)(size_t, size_t, uint32_t, size_t*, size_t*, size_t*, uint32_t, void*, size_t*) noexcept nogil
+ctypedef int (*Run)(
+    size_t, size_t, uint32_t, size_t*, size_t*, size_t*, uint32_t, void*, size_t*
+) noexcept nogil
 
 cdef Act clFinish = <Act><size_t>address_of("clFinish")
 cdef Act clReleaseEvent = <Act><size_t>address_of("clReleaseEvent")
@@ -53,8 +55,12 @@ cdef void drain(Worker* worker) noexcept nogil:
     worker.submitted = 0
 
 
+cdef inline size_t* next_event(Worker* worker) noexcept nogil:
+    return &worker.events[worker.submitted]
+
+
 cdef void track(Worker* worker, int result, const char* function, bint timed) noexcept nogil:
-    """Takes in the outcome of an enqueue that wrote its event to the next free slot."""
+    """Takes in the outcome of an enqueue that was given `next_event`."""
     cdef size_t event = worker.events[worker.submitted]
     if not succeeded(worker, result, function):
         return
@@ -70,7 +76,7 @@ cdef void track(Worker* worker, int result, const char* function, bint timed) no
 
 
 cdef uint64_t read_clock(Worker* worker) noexcept nogil:
-    cdef int result = clEnqueueMarkerWithWaitList(worker.queue, 0, NULL, &worker.events[worker.submitted])
+    cdef int result = clEnqueueMarkerWithWaitList(worker.queue, 0, NULL, next_event(worker))
     track(worker, result, "clEnqueueMarkerWithWaitList", True)
     worker.start = worker.end
     return worker.end
@@ -79,6 +85,7 @@ cdef uint64_t read_clock(Worker* worker) noexcept nogil:
 cdef bint set_arguments(Worker* worker, KernelState* kernel, Value* values, uint32_t count) noexcept nogil:
     cdef Value* value
     cdef Value* current
+    cdef void* data
     cdef uint32_t i
     cdef int result
     for i in range(count):
@@ -95,9 +102,8 @@ cdef bint set_arguments(Worker* worker, KernelState* kernel, Value* values, uint
             ):
                 return False
         else:
-            result = clSetKernelArg(
-                kernel.handle, i, value.size, <void*>&value.word if value.kind == INLINE else <void*>value.word
-            )
+            data = <void*>&value.word if value.kind == INLINE else <void*>value.word
+            result = clSetKernelArg(kernel.handle, i, value.size, data)
             if not succeeded(worker, result, "clSetKernelArg"):
                 return False
         current[0] = value[0]
@@ -120,7 +126,7 @@ cdef void launch(Worker* worker, Command* command) noexcept nogil:
     pthread_mutex_lock(&kernel.lock)
     if set_arguments(worker, kernel, <Value*>(command + 1), command.count):
         result = clEnqueueNDRangeKernel(
-            worker.queue, kernel.handle, 3, NULL, size, command.words, 0, NULL, &worker.events[worker.submitted]
+            worker.queue, kernel.handle, 3, NULL, size, command.words, 0, NULL, next_event(worker)
         )
         pthread_mutex_unlock(&kernel.lock)
         track(worker, result, "clEnqueueNDRangeKernel", command.timed)
@@ -132,7 +138,7 @@ cdef void call(Worker* worker, Command* command) noexcept nogil:
     cdef size_t w[CALL_WORDS]
     memcpy(w, command.words, sizeof(w))
     # The two words in between are the empty wait list.
-    w[command.count + 2] = <size_t>&worker.events[worker.submitted]
+    w[command.count + 2] = <size_t>next_event(worker)
     cdef int result = (<Enqueue>command.target)(
         worker.queue, w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12]
     )
@@ -152,7 +158,7 @@ cdef void fill(char* destination, size_t size, const char* pattern, size_t perio
 
 
 cdef void transfer(Worker* worker, Command* command) noexcept nogil:
-    """Intel's clEnqueueSVMMemcpy is slower than this, and PoCL's fill crashes on memory that isn't its own."""
+    """Intel's clEnqueueSVMMemcpy is slower, and PoCL's fill crashes on memory that isn't its own."""
     cdef size_t* w = command.words
     cdef size_t y, z
     cdef uint64_t start = read_clock(worker) if command.timed else 0
