@@ -29,7 +29,6 @@ cdef enum Operation:
     WAIT
     RESET
     SIGNAL
-    FENCE
 
 
 cdef struct Failure:

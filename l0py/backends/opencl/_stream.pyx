@@ -172,7 +172,11 @@ cdef class Event(NativeEvent):
         cdef Failure failure = self.flag.failure
         pthread_mutex_unlock(&lock)
         if signalled and failure.result:
-            raise error(failure.function.decode(), failure.result)
+            raise error(
+                failure.function.decode(),
+                failure.result,
+                "Its queue or immediate list has run nothing since, and never will. Make a new one.",
+            )
         return signalled
 
     def query(self):
@@ -230,6 +234,6 @@ cdef class Stream:
 
     cdef NativeFence submit_with_fence(self, Chain* chain):
         cdef Event fence = Event()
-        add_command(chain, FENCE, fence.flag, 0)
+        add_command(chain, SIGNAL, fence.flag, 0)
         self.submit(chain)
         return fence

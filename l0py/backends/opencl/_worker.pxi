@@ -196,13 +196,11 @@ cdef void meet(Worker* worker, Operation operation, Flag* flag) noexcept nogil:
         flag.signalled = False
     else:
         raise_flag(flag, worker.failure, worker.start, worker.end)
-        if operation == FENCE:
-            worker.failure.result = 0
     pthread_mutex_unlock(&lock)
 
 
 cdef void run(Worker* worker, Command* command) noexcept nogil:
-    """Work after a failure is dropped up to the next fence, which reports it, as do the events on the way."""
+    """Work after a failure is dropped, and every later event and fence reports the failure."""
     if command.operation == REPLAY:
         command = <Command*>command.target
         while command and not exiting:
