@@ -1,18 +1,33 @@
 """Read, check and rewrite SPIR-V compute modules. Nothing here needs a device or a driver."""
 
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
 
-from l0py.spirv._records import (
-    Constant,
-    GlobalVariable,
-    ModuleInfo,
-    NamedConstant,
-    Parameter,
-    Scalar,
-    Signature,
-)
-from l0py.spirv._source import Source as _Source
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from l0py.spirv._records import (
+        Constant,
+        GlobalVariable,
+        ModuleInfo,
+        NamedConstant,
+        Parameter,
+        Scalar,
+        Signature,
+    )
+    from l0py.spirv._source import Source
+else:
+    # Making dataclasses takes milliseconds, which `import l0py` shouldn't pay for.
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from l0py.spirv import _records
+
+        return getattr(_records, name)
+
+    def __dir__():
+        return __all__
+
 
 __all__ = [
     "Constant",
@@ -27,7 +42,7 @@ __all__ = [
 ]
 
 
-def reflect(source: _Source) -> ModuleInfo:
+def reflect(source: Source) -> ModuleInfo:
     """Check a module, given as a path or a bytes-like object, and describe what it holds.
 
     Raises `InvalidModuleError` for anything but a whole, 64-bit SPIR-V compute module.
@@ -38,7 +53,7 @@ def reflect(source: _Source) -> ModuleInfo:
 
 
 def specialize(
-    source: _Source,
+    source: Source,
     *,
     constants: Mapping[Any, object] | None = None,
     sub_group_size: int | Mapping[str, int] | None = None,

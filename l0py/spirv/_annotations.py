@@ -36,6 +36,8 @@ class Annotations:
         """Map the ids that have a decoration to the instruction that gives it."""
         binary = self._binary
         indices = self._decorations[self._kinds == decoration]
+        if not indices.size:
+            return {}
         for index in indices[binary.lengths[indices] < 3 + operands]:
             raise binary.damaged(f"{binary.describe(int(index))} lacks operands")
         if value is not None:

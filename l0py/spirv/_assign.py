@@ -1,13 +1,13 @@
 """Work out which bytes the caller's `constants` give to each SpecId."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from l0py._errors import ArgumentError
-from l0py.spirv._flatten import as_array, flatten, is_filler, parts
+from l0py.spirv._flatten import as_array, flatten, parts
 from l0py.spirv._records import ModuleInfo, NamedConstant, Scalar
 from l0py.spirv._scalars import Refusal, describe, encode
 
@@ -108,14 +108,13 @@ def _members(constant: NamedConstant, path: str, value: object) -> list[tuple[Na
     members = {member.name: member for member in constant.members}
     record = as_array(value)
     if record is not None and record.dtype.names and record.size == 1:
-        value = record = record.reshape(())
-        fields = [name for name in record.dtype.names or () if not is_filler(record.dtype[name])]
-        if members.keys() <= set(fields):
-            value = {name: record[name] for name in members}
+        value = record.reshape(())
+    fields = dict(_paths(value, "", members))
     if isinstance(value, Mapping):
-        for name in value.keys() - members.keys():
+        for name in fields.keys() - members.keys():
             raise ArgumentError(f"The constant {path!r} has no member {name!r}. It has {', '.join(members)}.")
-        return [(members[name], item) for name, item in value.items()]
+    if isinstance(value, Mapping) or members.keys() <= fields.keys():
+        return [(members[name], item) for name, item in fields.items() if name in members]
     if len(members) == 1 and _depth(value) <= len(constant.members[0].shape):
         return [(constant.members[0], value)]
     items = parts(value)
@@ -125,6 +124,17 @@ def _members(constant: NamedConstant, path: str, value: object) -> list[tuple[Na
             "Pass a tuple or a record with a value for each member, or a dict of those to set."
         )
     return list(zip(constant.members, items, strict=True))
+
+
+def _paths(value: object, prefix: str, members: Collection[str]) -> Iterator[tuple[str, object]]:
+    """Yield the entries of a mapping or a record, going into those that stand for a nested struct."""
+    entries = value if isinstance(value, Mapping) else {}
+    if (record := as_array(value)) is not None and not record.ndim:
+        entries = {name: record[name] for name in record.dtype.names or ()}
+    for key, item in entries.items():
+        name = f"{prefix}{key}"
+        is_struct = any(member.startswith(f"{name}.") for member in members)
+        yield from (is_struct and list(_paths(item, f"{name}.", members))) or [(name, item)]
 
 
 def _depth(value: object) -> int:

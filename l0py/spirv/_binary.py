@@ -40,6 +40,14 @@ def layouts() -> Layouts:
 
 
 @cache
+def opcode_set(opcodes: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Return a table that tells for any 16-bit number whether it is one of these."""
+    table = np.zeros(1 << 16, bool)
+    table[list(opcodes)] = True
+    return table
+
+
+@cache
 def names(namespace: type) -> dict[int, str]:
     """Map the values of one of the grammar's enumerations to their names."""
     return {value: name for name, value in vars(namespace).items() if not name.startswith("_")}
@@ -68,6 +76,7 @@ class Binary:
         first_words = self.words[self.starts]
         self.opcodes: Integers = first_words.astype(np.uint16)
         self.lengths: Integers = (first_words >> 16).astype(np.uint16)
+        self._found: dict[tuple[int, ...], Integers] = {}
 
     def error(self, rest: str) -> InvalidModuleError:
         return InvalidModuleError(f"{self.label} {rest}")
@@ -102,11 +111,12 @@ class Binary:
 
     def find(self, *opcodes: int) -> Integers:
         """Return the indices of the instructions with any of these opcodes, in order."""
-        if len(opcodes) == 1:
-            return np.flatnonzero(self.opcodes == opcodes[0])
-        wanted = np.zeros(1 << 16, bool)
-        wanted[list(opcodes)] = True
-        return np.flatnonzero(wanted[self.opcodes])
+        if opcodes not in self._found:
+            wanted = (
+                self.opcodes == opcodes[0] if len(opcodes) == 1 else opcode_set(opcodes).take(self.opcodes)
+            )
+            self._found[opcodes] = wanted.nonzero()[0]
+        return self._found[opcodes]
 
     def column(self, indices: Integers, word: int) -> Integers:
         """Return one word of each of these instructions. Word 0 holds the opcode."""

@@ -22,7 +22,7 @@ _BUILT_IN = (
 )
 # Newer clang moves a kernel's body into a function with this prefix.
 _KERNEL_BODY = "__clang_ocl_kern_imp_"
-_DTYPE_KINDS = {"float": "f", "bool": "b", "bfloat": "u", "pointer": "u"}
+_DTYPE_KINDS = {"float": "f", "bool": "b", "pointer": "u"}
 
 
 def parse(code: bytes, label: str) -> ModuleInfo:
@@ -60,6 +60,7 @@ def parse(code: bytes, label: str) -> ModuleInfo:
     named_constants = read_named_constants(structure, types, initializers)
     capabilities = binary.column(binary.find(Op.Capability), 1).tolist()
     last_mode = binary.find(Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)[-1]
+    dtypes: dict[Type, np.dtype[Any]] = {}
     return ModuleInfo(
         version=binary.version,
         kernels=kernels,
@@ -70,7 +71,7 @@ def parse(code: bytes, label: str) -> ModuleInfo:
         imports=tuple(dict.fromkeys(imports.values())),
         exports=tuple(dict.fromkeys(exports.values())),
         globals={
-            exports[id_]: _global_variable(exports[id_], type_)
+            exports[id_]: _global_variable(exports[id_], type_, dtypes)
             for id_, type_ in variables.get(StorageClass.CrossWorkgroup, {}).items()
             if id_ in exports
         },
@@ -80,12 +81,12 @@ def parse(code: bytes, label: str) -> ModuleInfo:
     )
 
 
-def _global_variable(name: str, type_: Type) -> GlobalVariable:
+def _global_variable(name: str, type_: Type, dtypes: dict[Type, np.dtype[Any]]) -> GlobalVariable:
     element, shape = _unwrap(type_)
     # NumPy bounds the size of a record and the number of dimensions.
     if element.size >> 20 or type_.depth > 32:
         return GlobalVariable(name, type_.size, np.dtype(np.uint8), (type_.size,))
-    return GlobalVariable(name, type_.size, _dtype(element, {}), shape)
+    return GlobalVariable(name, type_.size, _dtype(element, dtypes), shape)
 
 
 def _unwrap(type_: Type) -> tuple[Type, tuple[int, ...]]:
@@ -98,6 +99,10 @@ def _unwrap(type_: Type) -> tuple[Type, tuple[int, ...]]:
 
 
 def _dtype(type_: Type, known: dict[Type, np.dtype[Any]]) -> np.dtype[Any]:
+    if type_.scalar and type_.scalar.kind == "bfloat":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
     if type_.scalar:
         return np.dtype(f"{_DTYPE_KINDS.get(type_.scalar.kind, 'i')}{type_.size}")
     if type_ not in known:

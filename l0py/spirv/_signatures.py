@@ -7,7 +7,7 @@ from dataclasses import replace
 from l0py.spirv._annotations import Annotations
 from l0py.spirv._functions import Functions
 from l0py.spirv._generated.grammar import ExecutionMode, Op, StorageClass
-from l0py.spirv._records import ImageAccess, Parameter, ParameterKind, Scalar, ScalarKind, Signature
+from l0py.spirv._records import ImageAccess, Parameter, ParameterKind, Scalar, Signature
 from l0py.spirv._structure import Structure
 from l0py.spirv._types import POINTER, Type, Types
 
@@ -48,19 +48,13 @@ def _split(types: str) -> list[str]:
 
 def _refine(type_: Type, source_type: str) -> Type:
     """Add what only the source type tells: the signedness of integers, and which of them are bfloat16."""
-    if source_type == "bfloat16" and type_.size == 2:
-        return Type.of(Scalar("bfloat", 2))
+    if bfloat := type_.as_bfloat16(source_type):
+        return bfloat
     element = type_.element if type_.kind == "vector" else type_
-    if element is None or element.scalar is None or element.scalar.kind != "integer":
+    integer = re.fullmatch(_INTEGER, source_type)
+    if not integer or element is None or element.scalar is None or element.scalar.kind != "integer":
         return type_
-    kind: ScalarKind
-    if integer := re.fullmatch(_INTEGER, source_type):
-        kind = "uint" if integer[1] in ("u", "unsigned ") else "int"
-    elif element.size == 2 and re.fullmatch(r"bfloat16[x_]\d+", source_type):
-        kind = "bfloat"
-    else:
-        return type_
-    element = Type.of(Scalar(kind, element.size))
+    element = Type.of(Scalar("uint" if integer[1] in ("u", "unsigned ") else "int", element.size))
     return Type.vector(element, type_.count) if type_.kind == "vector" else element
 
 
@@ -92,10 +86,16 @@ class Signatures:
     def read(self, local_variables: Mapping[int, int]) -> dict[str, Signature]:
         """Return every kernel's signature, given the size of each variable in local memory."""
         local_sizes = self.functions.reached_sizes(set(self._entry_points.values()), local_variables)
-        return {
-            name: self._signature(name, function, local_sizes.get(function, 0))
-            for name, function in self._entry_points.items()
-        }
+        # Entry points that are aliases of one function share its parameters.
+        by_function: dict[int, Signature] = {}
+        kernels = {}
+        for name, function in self._entry_points.items():
+            if function in by_function:
+                kernels[name] = replace(by_function[function], name=name)
+            else:
+                kernels[name] = self._signature(name, function, local_sizes.get(function, 0))
+                by_function[function] = kernels[name]
+        return kernels
 
     def _read_entry_points(self) -> dict[str, int]:
         binary = self._binary

@@ -7,7 +7,7 @@ These checks are narrower than spirv-val's on purpose, since most modules from S
 import numpy as np
 from numpy.typing import NDArray
 
-from l0py.spirv._binary import HEADER_WORDS, Binary, Integers, layouts, names
+from l0py.spirv._binary import HEADER_WORDS, Binary, Integers, layouts, names, opcode_set
 from l0py.spirv._generated.grammar import (
     FIRST_VENDOR_OPCODE,
     TYPE_OPCODES,
@@ -75,7 +75,7 @@ class Structure:
 
     def _check_lengths(self) -> Integers:
         binary = self.binary
-        least = layouts().least_length[binary.opcodes]
+        least = layouts().least_length.take(binary.opcodes)
         self._refuse(np.flatnonzero(binary.lengths < least), "lacks operands")
         unknown = np.flatnonzero(least == 0)
         if self.has_extensions:
@@ -128,7 +128,9 @@ class Structure:
         may_follow[end, function] = may_follow[declaration, [declaration, function]] = True
 
         declarations = (Op.Capability, Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)
-        marks = binary.find(*np.flatnonzero(roles != declaration).tolist(), *declarations)
+        marks = binary.find(
+            Op.Function, Op.FunctionParameter, Op.Label, Op.FunctionEnd, *_TERMINATORS, *declarations
+        )
         order = roles[binary.opcodes[marks]]
         self._refuse(marks[1:][~may_follow[order[:-1], order[1:]]], "is out of place")
         if order[-1] not in (end, declaration):
@@ -136,7 +138,7 @@ class Structure:
 
     def _find_definitions(self, unknown: Integers) -> Integers:
         binary = self.binary
-        result_words = layouts().result_word[binary.opcodes]
+        result_words = layouts().result_word.take(binary.opcodes)
         indices = np.flatnonzero(result_words)
         results = binary.words[binary.starts[indices] + result_words[indices]]
         self._refuse(indices[(results == 0) | (results >= binary.bound)], "defines an id out of bounds")
@@ -154,25 +156,28 @@ class Structure:
     def _find_library_calls(self) -> Integers:
         """Return the instructions that call the OpenCL.std library."""
         binary = self.binary
-        libraries = []
+        is_library = np.zeros(binary.bound + 1, bool)
         for index, _, operands in binary.each(Op.ExtInstImport):
             name = binary.string(index, 2)
             if name == "OpenCL.std":
-                libraries.append(operands[0])
+                is_library[operands[0]] = True
             elif not name.startswith(_OTHER_SETS):
                 raise binary.error(f"uses the instruction set {name!r}; compute drivers have OpenCL.std.")
         calls = binary.find(Op.ExtInst)
-        return calls[np.isin(binary.column(calls, 3), libraries)]
+        return calls[is_library.take(binary.column(calls, 3), mode="clip")]
 
     def _check_references(self, library_calls: Integers) -> NDArray[np.bool_]:
         binary = self.binary
-        masks = layouts().id_mask[binary.opcodes]
+        masks = layouts().id_mask.take(binary.opcodes)
         masks[library_calls] |= 0xFFFFFFE0
-        with_literal = library_calls[np.isin(binary.column(library_calls, 4), _ENDS_IN_LITERAL)]
+        with_literal = library_calls[
+            opcode_set(_ENDS_IN_LITERAL).take(binary.column(library_calls, 4), mode="clip")
+        ]
         masks[with_literal] &= (np.uint32(1) << np.minimum(binary.lengths[with_literal] - 1, 31)) - 1
         expressions = binary.find(Op.SpecConstantOp)
         with_indices = (Op.VectorShuffle, Op.CompositeExtract, Op.CompositeInsert)
-        masks[expressions[~np.isin(binary.column(expressions, 3), with_indices)]] |= 0xFFFFFFF0
+        has_literals = opcode_set(with_indices).take(binary.column(expressions, 3), mode="clip")
+        masks[expressions[~has_literals]] |= 0xFFFFFFF0
 
         is_reference = np.zeros(len(binary.words), bool)
         edges = np.arange(HEADER_WORDS, len(binary.words), _WORDS_AT_ONCE, dtype=binary.starts.dtype)
@@ -195,14 +200,15 @@ class Structure:
 
     def _expect(self, indices: Integers, word: int, opcodes: tuple[int, ...], what: str) -> None:
         binary = self.binary
-        allowed = layouts().least_length == 0
-        allowed[list(opcodes)] = True
-        found = binary.opcodes[self.definitions[binary.column(indices, word)]]
-        self._refuse(indices[~allowed[found]], f"refers to something that is not {what}")
+        found = binary.opcodes.take(self.definitions.take(binary.column(indices, word)))
+        wrong = ~opcode_set(opcodes).take(found) & (layouts().least_length.take(found) != 0)
+        self._refuse(indices[wrong], f"refers to something that is not {what}")
 
     def _check_operand_kinds(self) -> None:
         binary = self.binary
-        self._expect(np.flatnonzero(layouts().result_word[binary.opcodes] == 2), 1, TYPE_OPCODES, "a type")
+        self._expect(
+            np.flatnonzero(layouts().result_word.take(binary.opcodes) == 2), 1, TYPE_OPCODES, "a type"
+        )
         self._expect(binary.find(Op.ExtInst), 3, (Op.ExtInstImport,), "an instruction set")
         self._expect(binary.find(Op.Variable), 1, (Op.TypePointer,), "a pointer type")
         self._expect(binary.find(Op.Branch), 1, (Op.Label,), "a label")

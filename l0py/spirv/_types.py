@@ -62,7 +62,8 @@ class Type:
     def vector(cls, element: Type, count: int) -> Type:
         # A vector of 3 takes the room of 4.
         size = element.size << (count - 1).bit_length() if element.sized else None
-        return cls("vector", f"{element.name}{count}", size)._repeat(element, count)
+        name = f"{element.name}{'x' * element.name[-1:].isdigit()}{count}"
+        return cls("vector", name, size)._repeat(element, count)
 
     @classmethod
     def array(cls, element: Type, count: int | None) -> Type:
@@ -98,6 +99,14 @@ class Type:
             struct.has_union |= member.has_union
         struct.size += -struct.size % struct.alignment
         return struct
+
+    def as_bfloat16(self, name: str) -> Type | None:
+        """Return the number or vector that a type named bfloat16 or bfloat16xN holds the bits of."""
+        match = re.fullmatch(r"bfloat16(?:x(2|4|8|16))?", name)
+        if not match or not self.size == 2 * self.leaf_count == 2 * int(match[1] or 1):
+            return None
+        number = Type.of(Scalar("bfloat", 2))
+        return Type.vector(number, self.leaf_count) if match[1] else number
 
     def leaves(self, alignment: int = 1) -> list[Leaf]:
         """Return the scalars in order. `alignment` is what the module declares for the whole value."""
@@ -194,7 +203,8 @@ class Types:
             case Op.TypeStruct:
                 members = [self[member] for member in operands[1:]]
                 packed = operands[0] in self._annotations.packed
-                return Type.struct(self._annotations.name(operands[0]), members, packed)
+                struct = Type.struct(self._annotations.name(operands[0]), members, packed)
+                return struct.as_bfloat16(struct.name) or struct
             case Op.TypePointer | Op.TypeUntypedPointerKHR if len(operands) > 1:
                 return self._pointer(operands)
             case Op.TypeFunction:
