@@ -1,6 +1,5 @@
 """Writes the declarations that l0py/raw/capi.pxd includes."""
 
-import keyword
 from collections.abc import Iterator
 
 from . import model
@@ -10,7 +9,7 @@ PREFIX = "l0py_"
 
 
 def _variable(variable: model.Variable) -> str:
-    return variable.type.declare(variable.name + "_" * keyword.iskeyword(variable.name))
+    return variable.type.declare(variable.name)
 
 
 def _parameters(signature: model.Signature) -> str:

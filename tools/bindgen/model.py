@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+APIS = ("ze", "zes", "zet", "zer")
 D = TypeVar("D", bound="Declaration")
 
 
@@ -62,6 +63,7 @@ class Handle(Declaration):
 @dataclass(frozen=True)
 class Enum(Declaration):
     values: dict[str, int]
+    subjects: dict[str, str]  # the struct that an enumerator's comment names
 
 
 @dataclass(frozen=True)

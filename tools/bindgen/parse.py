@@ -1,5 +1,6 @@
 """Reads the headers with the C preprocessor and pycparser."""
 
+import keyword
 import operator
 import os
 import re
@@ -9,11 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pycparser import CParser, c_ast
+from pycparser import CParser, c_ast  # type: ignore[import-untyped]
 
 from . import model
-
-APIS = ("ze", "zes", "zet", "zer")
+from .model import APIS
 
 # The parser needs to know only that these are types, and can't read the C library's own headers.
 _STANDARD_TYPES = "typedef int size_t, " + ", ".join(
@@ -62,13 +62,16 @@ class _Reader:
                 return replace(inner, pointers=inner.pointers + 1)
         return model.CType(" ".join(node.type.names), "const" in node.quals)
 
+    def comment(self, node: Any, api: str) -> str:
+        """The preprocessor drops comments, and directions, lengths and stypes are written only there."""
+        return str(self.lines[api][node.coord.line - 1].partition("///< ")[2])
+
     def variable(self, node: Any, api: str) -> model.Variable:
-        # The preprocessor drops comments, and the direction of a parameter is written only there.
-        comment = self.lines[api][node.coord.line - 1].partition("///< ")[2]
-        annotation = "".join(re.findall(r"^(?:\[[^]]*])+", comment))
+        annotation = "".join(re.findall(r"^(?:\[[^]]*])+", self.comment(node, api)))
         length = re.search(r"range\(\d, *[*`]?(\w+)", annotation)
         tags = frozenset(re.findall(r"\b(in|out|optional)\b", annotation))
-        return model.Variable(node.name, self.type(node.type), tags, length[1] if length else None)
+        name = node.name + "_" * keyword.iskeyword(node.name)
+        return model.Variable(name, self.type(node.type), tags, length[1] if length else None)
 
     def signature(self, node: Any, api: str) -> tuple[model.CType, tuple[model.Variable, ...]]:
         return self.type(node.type), tuple(self.variable(p, api) for p in node.args.params if p.name)
@@ -86,11 +89,13 @@ class _Reader:
                 members = tuple(self.variable(member, api) for member in inner.decls)
                 return model.Struct(name, api, members, isinstance(inner, c_ast.Union))
             case c_ast.Enum():
-                values, value = {}, -1
+                values, subjects, value = {}, {}, -1
                 for item in inner.values.enumerators:
                     value = self.number(item.value) if item.value else value + 1
                     values[item.name] = self.values[item.name] = value
-                return model.Enum(name, api, values)
+                    if subject := re.match(r"::(\w+_t)\b", self.comment(item, api)):
+                        subjects[item.name] = subject[1]
+                return model.Enum(name, api, values, subjects)
         return model.Alias(name, api, self.type(node))
 
     def declaration(self, node: Any) -> model.Declaration | None:
@@ -112,7 +117,7 @@ class _Reader:
 def parse(include: Path) -> model.Api:
     """`include` is the folder that holds level_zero/ze_api.h."""
     source = f"{_STANDARD_TYPES};\n"
-    # Each macro becomes a variable's initializer, so that the preprocessor expands it and the parser reads it.
+    # Each macro becomes a variable's initializer, for the preprocessor to expand and the parser to read.
     macros: dict[str, str] = {}
     for api in APIS:
         source += f"#include <level_zero/{api}_api.h>\n"

@@ -1,0 +1,11 @@
+"""The tools API: metrics, debugging and tracing, under its C names. As unsafe as C."""
+
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from l0py.raw._generated.zet import *  # noqa: F403
+    from l0py.raw._generated.zet import __all__ as __all__
+else:
+    from l0py.raw._namespace import publish as _publish
+
+    _publish(globals(), "zet")
