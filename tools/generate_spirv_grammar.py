@@ -6,6 +6,7 @@ python tools/generate_spirv_grammar.py .../include/spirv/unified1/spirv.core.gra
 
 import argparse
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,15 @@ ENUMS = (
     "StorageClass",
 )
 FIRST_VENDOR_OPCODE = 4096
+# The instructions of extensions whose operands the reader needs.
+SETTLED = r"Op(Type)?Untyped\w+KHR"
 
 
 def layout(instruction: dict[str, Any], kinds: dict[str, Any]) -> tuple[int, int, int]:
     """Return an instruction's least word count, the word of its result, and the mask of its id operands."""
     operands = instruction.get("operands", [])
     result = next((i for i, operand in enumerate(operands, 1) if operand["kind"] == "IdResult"), 0)
-    if instruction["opcode"] >= FIRST_VENDOR_OPCODE:
+    if instruction["opcode"] >= FIRST_VENDOR_OPCODE and not re.fullmatch(SETTLED, instruction["opname"]):
         # Compilers emit vendor instructions before their operands are settled, so only the result is trusted.
         return result + 1, result, 0b10 if result == 2 else 0
     mask = 0

@@ -2,12 +2,12 @@
 
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from l0py.spirv._generated.grammar import Op
-from l0py.spirv._records import NamedConstant, Scalar, ScalarKind
+from l0py.spirv._records import Constant, NamedConstant, Scalar, ScalarKind
 from l0py.spirv._scalars import decode
 from l0py.spirv._structure import Structure
 from l0py.spirv._types import Type, Types
@@ -57,6 +57,26 @@ def read_named_constants(
     return {name: _whole(name, parts) for name, parts in groups.items()}
 
 
+def with_current_defaults(named: NamedConstant, constants: Mapping[int, Constant]) -> NamedConstant:
+    """Take the defaults from the instructions, which specialization changes, where there are any."""
+    if named.members:
+        return _whole(named.name, [with_current_defaults(member, constants) for member in named.members])
+    values = [named.default]
+    for _ in named.shape:
+        values = [value for row in values for value in row]
+    values = [
+        constants[id_].default if id_ in constants else old
+        for id_, old in zip(named.ids, values, strict=True)
+    ]
+    return replace(named, default=_nest(values, named.shape))
+
+
+def _nest(values: list[Any], shape: tuple[int, ...]) -> Any:
+    for length in reversed(shape):
+        values = [tuple(values[at : at + length]) for at in range(0, len(values), length)]
+    return values[0]
+
+
 def _whole(name: str, parts: list[NamedConstant]) -> NamedConstant:
     if not parts[0].name:
         return replace(parts[0], name=name)
@@ -96,7 +116,5 @@ def _parse(structure: Structure, data: bytes) -> NamedConstant:
     if code not in _KINDS or size not in _KINDS[code][1] or not name:
         raise binary.damaged("the record of a named constant is malformed")
     scalar = Scalar(_KINDS[code][0], size)
-    values: list[Any] = [decode(scalar, data[at : at + size]) for at in range(_HEADER.size, end, size)]
-    for length in reversed(shape):
-        values = [tuple(values[at : at + length]) for at in range(0, len(values), length)]
-    return NamedConstant(name, tuple(range(first_id, first_id + count)), shape, values[0], scalar)
+    values = [decode(scalar, data[at : at + size]) for at in range(_HEADER.size, end, size)]
+    return NamedConstant(name, tuple(range(first_id, first_id + count)), shape, _nest(values, shape), scalar)

@@ -9,7 +9,7 @@ from l0py.spirv._annotations import Annotations
 from l0py.spirv._binary import Binary, names
 from l0py.spirv._constants import read_constants
 from l0py.spirv._generated.grammar import Capability, LinkageType, Op, StorageClass
-from l0py.spirv._named_constants import read_named_constants
+from l0py.spirv._named_constants import read_named_constants, with_current_defaults
 from l0py.spirv._records import GlobalVariable, ModuleInfo
 from l0py.spirv._signatures import Signatures
 from l0py.spirv._structure import Structure
@@ -33,12 +33,15 @@ def parse(code: bytes, label: str) -> ModuleInfo:
     types = Types(structure, annotations)
     signatures = Signatures(structure, annotations, types)
 
-    indices = binary.find(Op.Variable)
+    indices = binary.find(Op.Variable, Op.UntypedVariableKHR)
     variables: dict[int, dict[int, Type]] = {}
     initializers = []
     for index in indices[binary.column(indices, 3) != StorageClass.Function].tolist():
         pointer, id_, storage_class, *initializer = binary.operands(index)
-        if (type_ := types[pointer].element) and type_.sized:
+        type_ = types[pointer].element
+        if binary.opcodes[index] == Op.UntypedVariableKHR and initializer:
+            type_ = types[initializer.pop(0)]
+        if type_ and type_.sized:
             variables.setdefault(storage_class, {})[id_] = type_
         if storage_class == StorageClass.UniformConstant:
             initializers += initializer
@@ -57,15 +60,16 @@ def parse(code: bytes, label: str) -> ModuleInfo:
     for id_ in signatures.functions.declared - annotations.linkage.keys():
         raise binary.damaged(f"the function %{id_} has no body and is not imported")
 
-    named_constants = read_named_constants(structure, types, initializers)
+    named = read_named_constants(structure, types, initializers)
+    constants = read_constants(structure, annotations, types, named.values())
     capabilities = binary.column(binary.find(Op.Capability), 1).tolist()
     last_mode = binary.find(Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)[-1]
     dtypes: dict[Type, np.dtype[Any]] = {}
     return ModuleInfo(
         version=binary.version,
         kernels=kernels,
-        constants=read_constants(structure, annotations, types, named_constants.values()),
-        named_constants=named_constants,
+        constants=constants,
+        named_constants={name: with_current_defaults(each, constants) for name, each in named.items()},
         capabilities=tuple(names(Capability).get(each, str(each)) for each in dict.fromkeys(capabilities)),
         extensions=tuple(dict.fromkeys(binary.string(index, 1) for index, _, _ in binary.each(Op.Extension))),
         imports=tuple(dict.fromkeys(imports.values())),

@@ -205,7 +205,7 @@ class Types:
                 packed = operands[0] in self._annotations.packed
                 struct = Type.struct(self._annotations.name(operands[0]), members, packed)
                 return struct.as_bfloat16(struct.name) or struct
-            case Op.TypePointer | Op.TypeUntypedPointerKHR if len(operands) > 1:
+            case Op.TypePointer | Op.TypeUntypedPointerKHR:
                 return self._pointer(operands)
             case Op.TypeFunction:
                 function = Type("opaque", "function")

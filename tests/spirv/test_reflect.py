@@ -129,6 +129,14 @@ def test_local_memory_counts_each_variable_that_a_kernel_reaches_once():
     assert sizes == {"both": 44, "callee": 40, "none": 0}
 
 
+def test_variables_behind_untyped_pointers_keep_their_size():
+    b = Builder()
+    pointer, floats = b.type(Op.TypeUntypedPointerKHR, LOCAL), b.array(b.f32, 10)
+    b.kernel(pointer, uses=[b.value(Op.UntypedVariableKHR, pointer, LOCAL, floats)])
+    kernel = b.reflect().kernels["k"]
+    assert (str(kernel), kernel.local_memory_size) == ("k(local void*)", 40)
+
+
 def test_a_library_lists_its_imports_and_exports_without_built_ins():
     builder = Builder()
     builder.add("capabilities", Op.Capability, Capability.Float64)

@@ -103,8 +103,14 @@ def test_named_constants_have_their_type_shape_and_default():
 
 
 def test_the_header_gives_other_loaders_the_same_defaults():
-    named = spirv.reflect(NAMED).named_constants
-    assert spirv.specialize(NAMED, constants={name: each.default for name, each in named.items()}) == NAMED
+    assert list(defaults(NAMED).values())[:10] == [True, -8, 200, -16, 60000, -32, 4e9, -(2**40), 2**63, 0.5]
+
+
+def test_a_specialized_module_reflects_its_new_defaults():
+    code = spirv.specialize(NAMED, constants={"matrix": WEIGHTS[:2], "padded": {"number": 6}})
+    named = spirv.reflect(code).named_constants
+    assert named["matrix"].default == ((0, 1, 2), (3, 4, 5))
+    assert (named["padded"].default[2:], named["never_read"].default) == ((3, 6), 3)
 
 
 def test_a_constant_that_no_kernel_reads_can_be_set():
