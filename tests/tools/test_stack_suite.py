@@ -24,11 +24,23 @@ def test_exact(): pass
 @pytest.mark.peers
 def test_peers(): pass
 """
+SWALLOWED_VIOLATION = """
+from ctypes import CDLL, byref, c_uint32, c_void_p
+def test_guilty():
+    loader, driver, context = CDLL("libze_loader.so.1"), c_void_p(), c_void_p()
+    loader.zeInit(0)
+    loader.zeDriverGet(byref(c_uint32(1)), byref(driver))
+    ZE_STRUCTURE_TYPE_CONTEXT_DESC = 13
+    assert loader.zeContextCreate(driver, (c_uint32 * 6)(ZE_STRUCTURE_TYPE_CONTEXT_DESC), byref(context)) == 0
+    loader.zeContextDestroy(context)
+    loader.zeContextDestroy(context)
+def test_innocent(): pass
+"""
 
 
 @pytest.fixture
 def small_suite(tmp_path, monkeypatch):
-    """Takes a test file's text. These tests need no driver, so a stack is only its name."""
+    """Takes a test file's text. A stack is only a name here: the drivers stay those of this process."""
     for name in ("conftest.py", "support.py"):
         shutil.copy(TESTS / name, tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -63,6 +75,15 @@ def test_markers_choose_the_tests_of_a_stack(small_suite, stack, option, expecte
     small_suite(SELECTION)
     lines = suite.run(stack, [option, "-rp"]).output.splitlines()
     assert {line.partition("::test_")[2] for line in lines if line.startswith("PASSED")} == expected
+
+
+@pytest.mark.stack("cpu-driver")
+def test_a_violation_fails_the_test_that_caused_it_even_if_the_error_is_swallowed(small_suite):
+    small_suite(SWALLOWED_VIOLATION)
+    lines = suite.run("cpu-driver", []).output.splitlines()
+    (error,) = [line for line in lines if line.startswith("ERROR")]
+    assert "test_guilty" in error
+    assert any(line.startswith("cpu_driver: ") for line in lines)
 
 
 def test_the_last_line_sums_up_every_stack(small_suite, capsys):

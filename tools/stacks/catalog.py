@@ -9,6 +9,8 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
+from tools.cpu_driver.build import build
+
 from . import cache, interpreter
 from .cache import StackError, UnavailableError
 from .debian import Packages, has_apt
@@ -122,15 +124,10 @@ def _level_zero(packages: Packages, driver: Path) -> Stack:
 
 
 def _cpu_driver(api: str | None) -> Stack:
-    from tools.cpu_driver.build import build
-
     runtime = _intel_cpu_runtime() if X86_64 else _pocl_runtime()
     include = headers()
     sanitize = os.environ.get("L0PY_STACK_SANITIZE") == "1"
-    out_dir = cache.folder("cpu-driver", (__file__, include, sanitize))
-    with cache.locked(out_dir):
-        out_dir.mkdir(exist_ok=True)
-        driver = build(include, out_dir, sanitize=sanitize)
+    driver = build(include, cache.folder("cpu-driver", (__file__, include)), sanitize=sanitize)
     stack = _level_zero(CURRENT, driver)
     stack.identity |= {"L0PY_CPU_DRIVER_API": api}
     stack.defaults |= {"L0PY_CPU_DRIVER_OPENCL": str(runtime)}
