@@ -106,7 +106,8 @@ def _dtype(type_: Type, known: dict[Type, np.dtype[Any]]) -> np.dtype[Any]:
     if type_.scalar and type_.scalar.kind == "bfloat":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     if type_.scalar:
         return np.dtype(f"{_DTYPE_KINDS.get(type_.scalar.kind, 'i')}{type_.size}")
     if type_ not in known:

@@ -50,15 +50,15 @@ def specialize(
 def requested_sizes(info: ModuleInfo, request: int | Mapping[str, int] | None) -> Mapping[str, int]:
     """Turn one size, or one per kernel, into the latter. A kernel that is named can't require another."""
     if not isinstance(request, Mapping):
-        return {} if request is None else dict.fromkeys(info.kernels, _checked_size(request))
+        return {} if request is None else dict.fromkeys(info.kernels, checked_size(request))
     for name, size in request.items():
         required = info.kernels[name].required_sub_group_size if name in info.kernels else None
-        if required not in (None, _checked_size(size)):
+        if required not in (None, checked_size(size)):
             raise ArgumentError(f"The kernel {name!r} requires a sub-group size of {required}, not {size}.")
     return request
 
 
-def _checked_size(size: object) -> int:
+def checked_size(size: object) -> int:
     if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 0 < int(size) < 1 << 32:
         raise ArgumentError(f"A sub-group size is a positive integer such as 16, but got {describe(size)}.")
     return int(size)
@@ -70,7 +70,7 @@ def _modes(info: ModuleInfo, sizes: Mapping[str, int]) -> bytes:
         if name not in info.kernels:
             known = ", ".join(map(repr, info.kernels)) or "none"
             raise ArgumentError(f"sub_group_size names the kernel {name!r}, but the module has {known}.")
-        kernel, size = info.kernels[name], _checked_size(size)
+        kernel, size = info.kernels[name], checked_size(size)
         if kernel.required_sub_group_size is None:
             other, other_size = chosen.setdefault(kernel._function, (name, size))
             if other_size != size:

@@ -178,7 +178,10 @@ class Types:
             return 0
         if opcode not in (Op.Constant, Op.SpecConstant):
             return None
-        return sum(word << 32 * place for place, word in enumerate(self._binary.operands(index)[2:4]))
+        type_, _, *words = self._binary.operands(index)
+        if self._binary.opcodes[self._structure.definition(type_)] != Op.TypeInt:
+            raise self._binary.damaged(f"{self._binary.describe(index)} is used as a size but is no integer")
+        return sum(word << 32 * place for place, word in enumerate(words[:2]))
 
     def _build(self, index: int, opcode: int, operands: list[int]) -> Type:
         match opcode:

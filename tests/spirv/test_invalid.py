@@ -112,6 +112,7 @@ FAULTS = {
     "defined again": lambda b, k: b.add("types", Op.TypeSampler, b.f32),
     "not a type": lambda b, k: b.value(Op.Undef, k),
     "before it is declared": lambda b, k: b.type(Op.TypeStruct, b.bound),
+    "is no integer": lambda b, k: b.type(Op.TypeArray, b.i32, b.constant(1, b.f32, 0)),
     "has 0 bits": lambda b, k: b.type(Op.TypeInt, 0, 0),
     "not a possible vector": lambda b, k: b.vector(b.f32, 5),
     "larger than the address space": lambda b, k: b.array(b.array(b.i64, 1 << 31), 1 << 31),

@@ -7,7 +7,7 @@ from support import kernel_path, shared_data
 from l0py import spirv
 from l0py.spirv import Scalar
 from l0py.spirv._generated.grammar import Capability, Decoration, ExecutionMode, Op, StorageClass
-from tests.spirv.builder import Builder, parameter
+from tests.spirv.builder import Builder, encode, parameter
 
 LOCAL = StorageClass.Workgroup
 
@@ -29,7 +29,13 @@ def test_a_compiled_kernel_has_its_source_signature():
 
 
 def test_printf_is_noticed():
-    assert spirv.reflect(kernel_path("bfloat16_print")).uses_printf
+    b = Builder()
+    b.add("imports", Op.ExtInstImport, library := b.new_id(), "OpenCL.std")
+    b.kernel()
+    assert not b.reflect().uses_printf
+    call = encode(Op.ExtInst, b.i32, b.new_id(), library, 184, b.variable(b.i8, StorageClass.UniformConstant))
+    b.sections["code"].insert(-2, call)
+    assert b.reflect().uses_printf
 
 
 @pytest.mark.parametrize(
