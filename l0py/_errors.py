@@ -84,3 +84,7 @@ class UnsupportedCallError(DriverError, UnsupportedError):
 
 class WaitTimeoutError(Error, builtins.TimeoutError):
     """A host wait ran past its `timeout`."""
+
+
+class UnsupportedValueError(UnsupportedError, ArgumentError):
+    """The value would be right on another device."""

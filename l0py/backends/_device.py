@@ -76,6 +76,10 @@ class NativeDevice(ABC):
         """The handle of the context that the driver shares between libraries."""
         raise UnsupportedError("The driver has no default context.")
 
+    def options_for(self, *, esimd: bool, variables: bool) -> Sequence[str]:
+        """The build options that a module needs for its ESIMD kernels or its global variables."""
+        return ()
+
     def refusal(self, extensions: Sequence[str]) -> str | None:
         """Why the driver mustn't see a module with these SPIR-V extensions, if that is so."""
         return None

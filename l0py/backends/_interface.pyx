@@ -27,7 +27,9 @@ cdef class Native:
 
 
 cdef class NativeContext(Native):
-    """A back end sets `lost` when it raises DeviceLostError."""
+    def root(self):
+        """The object on which the back end sets `lost` when it raises DeviceLostError."""
+        return self
 
     def alloc(self, device, kind, nbytes, alignment):
         """At least one byte, aligned for every OpenCL C type and to `alignment` if that is not 0."""

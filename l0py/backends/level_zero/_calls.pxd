@@ -1,0 +1,39 @@
+# What every call of the driver needs.
+
+from libc.stdint cimport uint32_t
+
+from l0py.backends._interface cimport NativeContext
+from l0py.raw cimport capi as ze
+from l0py.raw._loader cimport check
+
+cdef extern from *:
+    """
+    #include <string.h>
+    #define L0PY_DESCRIBE(desc, type) (memset(&(desc), 0, sizeof(desc)), (desc).stype = (type))
+    """
+    # describe(desc, stype) zeroes a descriptor and sets its type.
+    void describe "L0PY_DESCRIBE" (...) noexcept nogil
+
+
+cdef inline int ok(NativeContext context, ze.ze_result_t result, const char* function) except -1:
+    if result == ze.ZE_RESULT_SUCCESS:
+        return 0
+    if result == ze.ZE_RESULT_ERROR_DEVICE_LOST:
+        context.lost = True
+    return check(result, function)
+
+
+cdef inline bint ready(NativeContext context, ze.ze_result_t result, const char* function) except -1:
+    return result != ze.ZE_RESULT_NOT_READY and ok(context, result, function) == 0
+
+
+cdef inline ze.ze_context_handle_t context_handle(NativeContext context) noexcept nogil:
+    return <ze.ze_context_handle_t>context.handle
+
+
+cdef inline ze.ze_device_handle_t device_handle(object device) except? NULL:
+    return <ze.ze_device_handle_t><size_t>device.handle
+
+
+cdef inline bint has_api(object device, uint32_t minor) except -1:
+    return device.api >= ze.ZE_MAKE_VERSION(1, minor)

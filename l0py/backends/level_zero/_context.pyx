@@ -1,0 +1,83 @@
+"""A Level Zero context."""
+
+cimport cython
+from libc.stdint cimport uint32_t
+
+from l0py.backends cimport _process as process
+from l0py.backends._interface cimport NativeContext
+from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, ok
+from l0py.raw cimport capi as ze
+
+from l0py.backends.level_zero import _commands, _event, _memory, _module
+
+
+@cython.no_gc
+cdef class Handle(NativeContext):
+    """What children hold. Context can't be that, as it holds children of its own: the event pools."""
+
+    cdef object owner
+    cdef bint borrowed
+
+    def __init__(self, devices, size_t borrowed, owner):
+        cdef ze.ze_context_desc_t desc
+        cdef ze.ze_context_handle_t handle = <ze.ze_context_handle_t>borrowed
+        cdef ze.ze_driver_handle_t driver = <ze.ze_driver_handle_t><size_t>devices[0].driver_handle
+        cdef uint32_t i, count = len(devices)
+        cdef bytearray room = bytearray(count * sizeof(void*))
+        cdef ze.ze_device_handle_t* handles = <ze.ze_device_handle_t*><char*>room
+        if not borrowed:
+            for i in range(count):
+                handles[i] = device_handle(devices[i])
+            describe(desc, ze.ZE_STRUCTURE_TYPE_CONTEXT_DESC)
+            ok(self, ze.zeContextCreateEx(driver, &desc, count, handles, &handle), "zeContextCreateEx")
+        self.borrowed = borrowed != 0
+        self.owner = owner
+        self.handle = <size_t>handle
+
+    def __dealloc__(self):
+        if self.handle and not self.borrowed and not process.leaking:
+            with nogil:
+                ze.zeContextDestroy(context_handle(self))
+
+
+cdef class Context(NativeContext):
+    cdef Handle parent
+    cdef object events
+
+    def __init__(self, devices, borrowed=0, owner=None):
+        self.parent = Handle(devices, borrowed, owner)
+        self.handle = self.parent.handle
+        self.events = _event.EventSource(self.parent, devices[0])
+
+    def root(self):
+        return self.parent
+
+    def alloc(self, device, kind, nbytes, alignment):
+        return _memory.Allocation(self.parent, device, kind, nbytes, alignment)
+
+    def borrow(self, address, nbytes, owner):
+        return _memory.borrow(self.parent, address, nbytes, owner)
+
+    def build(self, device, codes, options):
+        return _module.Module(self.parent, device, codes, options, False)
+
+    def load_native(self, device, binary, options):
+        return _module.Module(self.parent, device, (binary,), options, True)
+
+    def create_list(self, device, group, in_order):
+        return _commands.List(self.parent, None, device, group, in_order)
+
+    def create_immediate_list(self, device, group, index, priority, in_order):
+        return _commands.List(self.parent, self.events, device, group, in_order, index, priority)
+
+    def create_queue(self, device, group, index, priority):
+        return _commands.Queue(self.parent, device, group, index, priority)
+
+    def create_event(self, timestamp):
+        return self.events.reusable(timestamp)
+
+    def create_image(self, device, extent, format):
+        return _memory.Image(self.parent, device, extent, format)
+
+    def create_sampler(self, device, addressing, filter, normalized):
+        return _memory.Sampler(self.parent, device, addressing, filter, normalized)

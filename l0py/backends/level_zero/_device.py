@@ -1,0 +1,110 @@
+"""A Level Zero device."""
+
+from collections.abc import Sequence
+
+from l0py import properties as records
+from l0py.backends._device import NativeDevice
+from l0py.backends._interface import NativeContext
+from l0py.backends.level_zero import _queries
+from l0py.backends.level_zero._context import Context
+from l0py.backends.level_zero._memory import IMAGE_FORMATS
+from l0py.raw._loader import loader_version
+
+_INTEL = 0x8086
+_EXTENSION_FEATURES = {
+    "ZE_experimental_module_program": "linking",
+    "ZE_experimental_relaxed_allocation_limits": "large_allocations",
+    "ZE_extension_relaxed_allocation_limits": "large_allocations",
+}
+# Level Zero lists the bfloat16 extension for a whole driver, also where a device lacks the instruction.
+# The architecture, in the top ten bits of the IP version, and the release below it are what decide.
+_FIRST_WITH_BFLOAT16 = 12 << 22 | 50 << 14
+
+
+class Device(NativeDevice):
+    def __init__(self, driver: int, handle: int) -> None:
+        self.handle = handle
+        self.driver_handle = driver
+        self.api, version, self.extensions = _queries.driver(driver)
+        self.api_version = f"{self.api >> 16}.{self.api & 0xFFFF}"
+        self.driver_version = f"{version >> 24}.{version >> 16 & 0xFF}.{version & 0xFFFF}"
+        self.loader_version = loader_version()
+        self._properties, self._layout, self.timestamp_bits = _queries.general(
+            handle, "ZE_extension_device_ip_version" in self.extensions
+        )
+        self.large_buffer_option = "-ze-opt-greater-than-4GB-buffer-required"
+
+    def properties(self) -> records.DeviceProperties:
+        return self._properties
+
+    def features(self) -> frozenset[str]:
+        modules, named = _queries.modules(self.handle)
+        access = self.memory_access()
+        groups = self.queue_groups()
+        intel_gpu = self._properties.type == "gpu" and self._properties.vendor_id == _INTEL
+        present = {
+            "spirv": modules.spirv_version,
+            "host_memory": "rw" in access.host,
+            "shared_memory": "rw" in access.shared,
+            "images": self.images().formats,
+            "bfloat16_conversion": intel_gpu and (self._properties.ip_version or 0) >= _FIRST_WITH_BFLOAT16,
+            "esimd": intel_gpu,
+            "cooperative_launch": any(group.cooperative for group in groups),
+            "copy_engine": any(group.copy and not group.compute for group in groups),
+            "default_context": self.default_context(),
+        }
+        return named.union(
+            ("addresses", "global_variables", "indirect_launch", "memory_hints"),
+            ("native_binaries", "priorities"),
+            (feature for feature, has in present.items() if has),
+            (feature for name, feature in _EXTENSION_FEATURES.items() if name in self.extensions),
+        )
+
+    def layout(self) -> tuple[int | None, int | None, int | None, int | None, int | None]:
+        return self._layout
+
+    def compute(self) -> records.ComputeProperties:
+        return _queries.compute(self.handle)
+
+    def modules(self) -> records.ModuleProperties:
+        return _queries.modules(self.handle)[0]
+
+    def memories(self) -> tuple[records.MemoryProperties, ...]:
+        return _queries.memories(self.handle)
+
+    def memory_access(self) -> records.MemoryAccessProperties:
+        return _queries.memory_access(self.handle)
+
+    def caches(self) -> tuple[records.CacheProperties, ...]:
+        return _queries.caches(self.handle)
+
+    def images(self) -> records.ImageProperties:
+        return _queries.images(self.handle, IMAGE_FORMATS)
+
+    def external_memory(self) -> records.ExternalMemoryProperties:
+        return _queries.external_memory(self.handle)
+
+    def pci(self) -> records.PciProperties | None:
+        return _queries.pci(self.handle) if "ZE_extension_pci_properties" in self.extensions else None
+
+    def queue_groups(self) -> tuple[records.QueueGroup, ...]:
+        return _queries.queue_groups(self.handle)
+
+    def sub_devices(self) -> Sequence[NativeDevice]:
+        return [Device(self.driver_handle, handle) for handle in _queries.sub_devices(self.handle)]
+
+    def can_access(self, peer: NativeDevice) -> bool:
+        return _queries.can_access(self.handle, peer.handle)
+
+    def create_context(self, devices: Sequence[NativeDevice]) -> NativeContext:
+        return Context(devices)
+
+    def borrow_context(self, handle: int, devices: Sequence[NativeDevice], owner: object) -> NativeContext:
+        return Context(devices, handle, owner)
+
+    def options_for(self, *, esimd: bool, variables: bool) -> Sequence[str]:
+        return ["-vc-codegen"] * esimd + ["-ze-take-global-address"] * variables
+
+    def default_context(self) -> int:
+        # The loader doesn't check that an older driver has this function.
+        return _queries.default_context(self.driver_handle) if self.api >= 1 << 16 | 14 else 0

@@ -1,0 +1,174 @@
+"""Events, and the pools that they come from."""
+
+cimport cython
+from libc.stdint cimport uint32_t, uint64_t
+
+from l0py.backends cimport _process as process
+from l0py.backends._interface cimport Native, NativeContext, NativeEvent
+from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, has_api, ok, ready
+from l0py.raw cimport capi as ze
+
+from l0py._errors import UnsupportedError
+
+cdef enum:
+    POOL_SIZE = 256
+
+
+@cython.no_gc
+cdef class Pool(Native):
+    cdef NativeContext context
+    cdef list free
+
+    def __init__(self, NativeContext context, bint timestamp):
+        cdef ze.ze_event_pool_desc_t desc
+        cdef ze.ze_event_pool_handle_t handle = NULL
+        describe(desc, ze.ZE_STRUCTURE_TYPE_EVENT_POOL_DESC)
+        desc.flags = ze.ZE_EVENT_POOL_FLAG_HOST_VISIBLE
+        if timestamp:
+            desc.flags |= ze.ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP
+        desc.count = POOL_SIZE
+        ok(context, ze.zeEventPoolCreate(context_handle(context), &desc, 0, NULL, &handle), "zeEventPoolCreate")
+        self.context = context
+        self.handle = <size_t>handle
+        self.free = list(range(POOL_SIZE))
+
+    def __dealloc__(self):
+        if self.handle and not process.leaking:
+            with nogil:
+                ze.zeEventPoolDestroy(<ze.ze_event_pool_handle_t>self.handle)
+
+
+cdef inline ze.ze_event_handle_t event_handle(Event event) noexcept nogil:
+    return <ze.ze_event_handle_t>event.handle
+
+
+@cython.no_gc
+cdef class Event(NativeEvent):
+    cdef Pool pool
+    cdef uint32_t index
+
+    def __init__(self, Pool pool):
+        cdef ze.ze_event_desc_t desc
+        cdef ze.ze_event_handle_t handle = NULL
+        self.index = pool.free.pop()
+        self.pool = pool
+        describe(desc, ze.ZE_STRUCTURE_TYPE_EVENT_DESC)
+        desc.index = self.index
+        # With a narrower scope, the host and the device don't see each other's writes.
+        desc.signal = desc.wait = ze.ZE_EVENT_SCOPE_FLAG_HOST
+        ok(pool.context, ze.zeEventCreate(<ze.ze_event_pool_handle_t>pool.handle, &desc, &handle), "zeEventCreate")
+        self.handle = <size_t>handle
+
+    def __dealloc__(self):
+        if self.handle and not process.leaking:
+            ze.zeEventDestroy(event_handle(self))
+        if self.pool is not None:
+            self.pool.free.append(self.index)
+
+    cpdef bint wait(self, uint64_t nanoseconds) except -1:
+        cdef ze.ze_result_t result
+        with nogil:
+            result = ze.zeEventHostSynchronize(event_handle(self), nanoseconds)
+        return ready(self.pool.context, result, "zeEventHostSynchronize")
+
+    def query(self):
+        return ready(self.pool.context, ze.zeEventQueryStatus(event_handle(self)), "zeEventQueryStatus")
+
+    def signal(self):
+        ok(self.pool.context, ze.zeEventHostSignal(event_handle(self)), "zeEventHostSignal")
+
+    def reset(self):
+        ok(self.pool.context, ze.zeEventHostReset(event_handle(self)), "zeEventHostReset")
+
+    cdef ze.ze_kernel_timestamp_data_t ticks(self, device) except *:
+        cdef ze.ze_kernel_timestamp_result_t found
+        cdef ze.ze_result_t result = ze.zeEventQueryKernelTimestamp(event_handle(self), &found)
+        if not ready(self.pool.context, result, "zeEventQueryKernelTimestamp") or not tick(device):
+            raise UnsupportedError(f"{device.properties().name} recorded no timestamps for the command.")
+        return found.global_
+
+    def duration(self, device):
+        cdef ze.ze_kernel_timestamp_data_t ticks = self.ticks(device)
+        return wrap(device, ticks.kernelEnd - ticks.kernelStart) * tick(device)
+
+    def start_time(self, device):
+        # A kernel's timestamps wrap within minutes. The device's clock is the same one with more bits.
+        cdef uint64_t start = self.ticks(device).kernelStart, host = 0, now = 0
+        ok(
+            self.pool.context,
+            ze.zeDeviceGetGlobalTimestamps(device_handle(device), &host, &now),
+            "zeDeviceGetGlobalTimestamps",
+        )
+        return (<object>now - wrap(device, now - start)) * tick(device)
+
+
+cdef object tick(device):
+    return device.properties().timer_resolution
+
+
+cdef object wrap(device, ticks):
+    return ticks % 2 ** <object>(device.timestamp_bits or 64)
+
+
+@cython.no_gc
+cdef class EventSource:
+    """Makes a context's events."""
+
+    cdef NativeContext context
+    cdef tuple pools
+    cdef ze.ze_command_list_handle_t scratch
+    cdef ze.ze_device_handle_t device
+    cdef uint32_t ordinal
+    cdef bint converts
+
+    def __init__(self, NativeContext context, device):
+        self.context = context
+        self.pools = ([], [])
+        self.device = device_handle(device)
+        self.ordinal = max(device.queue_groups(), key=_computes).ordinal
+        self.converts = has_api(device, 7)
+
+    def __dealloc__(self):
+        if self.scratch and not process.leaking:
+            ze.zeCommandListDestroy(self.scratch)
+
+    def single_use(self, bint timestamp):
+        """An event that is signalled once and never reset."""
+        cdef list pools = self.pools[timestamp]
+        cdef Pool pool
+        for pool in reversed(pools):
+            if pool.free:
+                return Event(pool)
+        pool = Pool(self.context, timestamp)
+        event = Event(pool)
+        pools.append(pool)
+        return event
+
+    def reusable(self, bint timestamp):
+        # An in-order immediate list silently turns an event that it signals into a counter-based one, which
+        # can't be reset. The driver leaves alone an event for which a reset was ever appended.
+        cdef Event event = self.single_use(timestamp)
+        cdef ze.ze_command_list_desc_t desc
+        cdef ze.ze_command_list_handle_t scratch = NULL
+        if not self.converts:
+            return event
+        if not self.scratch:
+            describe(desc, ze.ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC)
+            desc.commandQueueGroupOrdinal = self.ordinal
+            ok(
+                self.context,
+                ze.zeCommandListCreate(context_handle(self.context), self.device, &desc, &scratch),
+                "zeCommandListCreate",
+            )
+            self.scratch = scratch
+        ok(
+            self.context,
+            ze.zeCommandListAppendEventReset(self.scratch, event_handle(event)),
+            "zeCommandListAppendEventReset",
+        )
+        ok(self.context, ze.zeCommandListReset(self.scratch), "zeCommandListReset")
+        return event
+
+
+def _computes(group):
+    return group.compute

@@ -1,0 +1,182 @@
+"""Allocations, images and samplers."""
+
+cimport cython
+from libc.stdint cimport uint32_t
+
+from l0py.backends cimport _process as process
+from l0py.backends._interface cimport Native, NativeContext, NativeMemory
+from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, ok
+from l0py.raw cimport capi as ze
+
+from l0py._errors import ArgumentError
+from l0py.properties import ImageFormat
+
+KINDS = {
+    ze.ZE_MEMORY_TYPE_HOST: "host",
+    ze.ZE_MEMORY_TYPE_HOST_IMPORTED: "host",
+    ze.ZE_MEMORY_TYPE_DEVICE: "device",
+    ze.ZE_MEMORY_TYPE_SHARED: "shared",
+}
+# By the bytes in a channel and the number of channels.
+LAYOUTS = {
+    (1, 1): ze.ZE_IMAGE_FORMAT_LAYOUT_8,
+    (1, 2): ze.ZE_IMAGE_FORMAT_LAYOUT_8_8,
+    (1, 4): ze.ZE_IMAGE_FORMAT_LAYOUT_8_8_8_8,
+    (2, 1): ze.ZE_IMAGE_FORMAT_LAYOUT_16,
+    (2, 2): ze.ZE_IMAGE_FORMAT_LAYOUT_16_16,
+    (2, 4): ze.ZE_IMAGE_FORMAT_LAYOUT_16_16_16_16,
+    (4, 1): ze.ZE_IMAGE_FORMAT_LAYOUT_32,
+    (4, 2): ze.ZE_IMAGE_FORMAT_LAYOUT_32_32,
+    (4, 4): ze.ZE_IMAGE_FORMAT_LAYOUT_32_32_32_32,
+}
+# By dtype, and whether it is normalized.
+CHANNELS = {
+    ("uint8", False): (1, ze.ZE_IMAGE_FORMAT_TYPE_UINT),
+    ("uint8", True): (1, ze.ZE_IMAGE_FORMAT_TYPE_UNORM),
+    ("int8", False): (1, ze.ZE_IMAGE_FORMAT_TYPE_SINT),
+    ("int8", True): (1, ze.ZE_IMAGE_FORMAT_TYPE_SNORM),
+    ("uint16", False): (2, ze.ZE_IMAGE_FORMAT_TYPE_UINT),
+    ("uint16", True): (2, ze.ZE_IMAGE_FORMAT_TYPE_UNORM),
+    ("int16", False): (2, ze.ZE_IMAGE_FORMAT_TYPE_SINT),
+    ("int16", True): (2, ze.ZE_IMAGE_FORMAT_TYPE_SNORM),
+    ("uint32", False): (4, ze.ZE_IMAGE_FORMAT_TYPE_UINT),
+    ("int32", False): (4, ze.ZE_IMAGE_FORMAT_TYPE_SINT),
+    ("float16", False): (2, ze.ZE_IMAGE_FORMAT_TYPE_FLOAT),
+    ("float32", False): (4, ze.ZE_IMAGE_FORMAT_TYPE_FLOAT),
+}
+IMAGE_FORMATS = tuple([
+    ImageFormat(dtype, channels, normalized) for dtype, normalized in CHANNELS for channels in (1, 2, 4)
+])
+IMAGE_TYPES = (ze.ZE_IMAGE_TYPE_1D, ze.ZE_IMAGE_TYPE_2D, ze.ZE_IMAGE_TYPE_3D)
+ADDRESS_MODES = {
+    "none": ze.ZE_SAMPLER_ADDRESS_MODE_NONE,
+    "repeat": ze.ZE_SAMPLER_ADDRESS_MODE_REPEAT,
+    "mirror": ze.ZE_SAMPLER_ADDRESS_MODE_MIRROR,
+    "edge": ze.ZE_SAMPLER_ADDRESS_MODE_CLAMP,
+    "border": ze.ZE_SAMPLER_ADDRESS_MODE_CLAMP_TO_BORDER,
+}
+FILTER_MODES = {"nearest": ze.ZE_SAMPLER_FILTER_MODE_NEAREST, "linear": ze.ZE_SAMPLER_FILTER_MODE_LINEAR}
+
+
+@cython.no_gc
+cdef class Allocation(NativeMemory):
+    cdef NativeContext context
+
+    def __init__(self, NativeContext context, device, kind, size_t nbytes, size_t alignment):
+        cdef ze.ze_device_mem_alloc_desc_t on_device
+        cdef ze.ze_host_mem_alloc_desc_t on_host
+        cdef ze.ze_relaxed_allocation_limits_exp_desc_t relaxed
+        cdef ze.ze_context_handle_t owner = context_handle(context)
+        cdef ze.ze_device_handle_t at = device_handle(device)
+        cdef ze.ze_result_t result
+        cdef void* address = NULL
+        describe(on_device, ze.ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC)
+        describe(on_host, ze.ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC)
+        describe(relaxed, ze.ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC)
+        relaxed.flags = ze.ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE
+        if nbytes > device.properties().max_alloc_size:
+            on_device.pNext = on_host.pNext = &relaxed
+        alignment = max(alignment, 128)  # The size of long16.
+        if kind == "device":
+            with nogil:
+                result = ze.zeMemAllocDevice(owner, &on_device, nbytes, alignment, at, &address)
+            ok(context, result, "zeMemAllocDevice")
+        elif kind == "host":
+            with nogil:
+                result = ze.zeMemAllocHost(owner, &on_host, nbytes, alignment, &address)
+            ok(context, result, "zeMemAllocHost")
+        else:
+            with nogil:
+                result = ze.zeMemAllocShared(owner, &on_device, &on_host, nbytes, alignment, at, &address)
+            ok(context, result, "zeMemAllocShared")
+        self.context = context
+        self.handle = self.address = <size_t>address
+
+    def __dealloc__(self):
+        if self.handle and not process.leaking:
+            with nogil:
+                ze.zeMemFree(context_handle(self.context), <void*>self.handle)
+
+
+cdef class Borrowed(NativeMemory):
+    """Memory that lives as long as `owner`."""
+
+    cdef object owner
+
+    def __init__(self, size_t address, owner):
+        self.handle = self.address = address
+        self.owner = owner
+
+
+def borrow(NativeContext context, size_t address, size_t nbytes, owner):
+    cdef ze.ze_memory_allocation_properties_t found
+    cdef ze.ze_device_handle_t device = NULL
+    cdef void* base = NULL
+    cdef size_t size = 0
+    cdef ze.ze_context_handle_t handle = context_handle(context)
+    describe(found, ze.ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES)
+    ok(context, ze.zeMemGetAllocProperties(handle, <void*>address, &found, &device), "zeMemGetAllocProperties")
+    if found.type not in KINDS:
+        return None
+    ok(context, ze.zeMemGetAddressRange(handle, <void*>address, &base, &size), "zeMemGetAddressRange")
+    cdef size_t left = <size_t>base + size - address
+    if nbytes > left:
+        raise ArgumentError(f"The allocation ends {left} bytes after {address:#x}, but {nbytes} are needed.")
+    return Borrowed(address, (context, owner)), KINDS[found.type], <size_t>device
+
+
+@cython.no_gc
+cdef class Image(Native):
+    cdef NativeContext context
+
+    def __init__(self, NativeContext context, device, extent, format):
+        cdef ze.ze_image_desc_t desc
+        cdef ze.ze_image_handle_t handle = NULL
+        cdef uint32_t channels = format.channels
+        describe(desc, ze.ZE_STRUCTURE_TYPE_IMAGE_DESC)
+        desc.flags = ze.ZE_IMAGE_FLAG_KERNEL_WRITE
+        desc.type = IMAGE_TYPES[len(extent) - 1]
+        size, desc.format.type = CHANNELS[format.dtype, format.normalized]
+        desc.format.layout = LAYOUTS[size, channels]
+        # Missing channels read as they do in OpenCL.
+        desc.format.x = ze.ZE_IMAGE_FORMAT_SWIZZLE_R
+        desc.format.y = ze.ZE_IMAGE_FORMAT_SWIZZLE_G if channels > 1 else ze.ZE_IMAGE_FORMAT_SWIZZLE_0
+        desc.format.z = ze.ZE_IMAGE_FORMAT_SWIZZLE_B if channels > 2 else ze.ZE_IMAGE_FORMAT_SWIZZLE_0
+        desc.format.w = ze.ZE_IMAGE_FORMAT_SWIZZLE_A if channels > 2 else ze.ZE_IMAGE_FORMAT_SWIZZLE_1
+        desc.width, desc.height, desc.depth = (*extent, 1, 1)[:3]
+        ok(
+            context,
+            ze.zeImageCreate(context_handle(context), device_handle(device), &desc, &handle),
+            "zeImageCreate",
+        )
+        self.context = context
+        self.handle = <size_t>handle
+
+    def __dealloc__(self):
+        if self.handle and not process.leaking:
+            with nogil:
+                ze.zeImageDestroy(<ze.ze_image_handle_t>self.handle)
+
+
+@cython.no_gc
+cdef class Sampler(Native):
+    cdef NativeContext context
+
+    def __init__(self, NativeContext context, device, addressing, filter, bint normalized):
+        cdef ze.ze_sampler_desc_t desc
+        cdef ze.ze_sampler_handle_t handle = NULL
+        describe(desc, ze.ZE_STRUCTURE_TYPE_SAMPLER_DESC)
+        desc.addressMode = ADDRESS_MODES[addressing]
+        desc.filterMode = FILTER_MODES[filter]
+        desc.isNormalized = normalized
+        ok(
+            context,
+            ze.zeSamplerCreate(context_handle(context), device_handle(device), &desc, &handle),
+            "zeSamplerCreate",
+        )
+        self.context = context
+        self.handle = <size_t>handle
+
+    def __dealloc__(self):
+        if self.handle and not process.leaking:
+            ze.zeSamplerDestroy(<ze.ze_sampler_handle_t>self.handle)

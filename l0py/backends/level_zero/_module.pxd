@@ -1,0 +1,25 @@
+cimport cython
+from libc.stdint cimport uint32_t, uint64_t
+
+from l0py.backends._interface cimport Launch, NativeContext, NativeKernel, NativeModule
+
+
+cdef struct Setting:
+    # What an argument was last set to. `owner` is a serial, as a freed address can come back.
+    bint known
+    uint64_t word
+    uint64_t owner
+
+
+@cython.final
+@cython.no_gc
+cdef class Kernel(NativeKernel):
+    cdef NativeContext context
+    cdef NativeModule module
+    cdef object device
+    cdef Setting* settings
+    cdef uint32_t count
+    cdef uint32_t group_size[3]
+    cdef bint shared
+
+    cdef int apply(self, const Launch* launch) except -1

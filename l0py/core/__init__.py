@@ -1,0 +1,1 @@
+"""Private: checks, argument packing and lifetimes, written once for every back end."""

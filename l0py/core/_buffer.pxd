@@ -1,0 +1,24 @@
+cimport cython
+from libc.stdint cimport uint32_t
+
+from l0py.core._resource cimport Resource
+
+
+@cython.final
+cdef class Buffer(Resource):
+    cdef readonly object _state
+    cdef readonly size_t _offset
+    cdef public object _module  # For a global variable, which its module's kernels use without naming it.
+    cdef uint32_t element
+    cdef bint large
+    cdef readonly tuple shape
+    cdef readonly object dtype
+    cdef readonly size_t nbytes
+    cdef readonly str kind
+    cdef readonly object device
+    cdef readonly bint readonly
+
+    cdef Buffer part(self, size_t offset, tuple shape, object dtype)
+    cdef object array(self, size_t address)
+    cdef object host_array(self)
+    cdef Buffer like(self, object array)

@@ -1,0 +1,177 @@
+"""Typed memory."""
+
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo, PyObject_GetBuffer
+from cpython.ref cimport Py_DECREF
+from libc.stdint cimport uint64_t
+
+from l0py.backends._interface cimport NativeMemory
+from l0py.core._resource cimport Resource
+
+import math
+
+import numpy as np
+
+from l0py._errors import ArgumentError
+from l0py._features import missing
+from l0py.core._elements import checked_dtype, element_bit
+from l0py.core._timeline import wait_for_users
+
+cdef size_t NOWHERE = 4096  # The address of arrays that exist only for NumPy to work out a view's layout.
+
+
+@cython.final
+cdef class Exporter:
+    """The base of a NumPy view. It has its own claim on the memory."""
+
+    cdef Buffer buffer
+    cdef size_t address
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        if self.buffer is None:
+            raise BufferError
+        PyBuffer_FillInfo(view, self, <void*>self.address, self.buffer.nbytes, self.buffer.readonly, flags)
+
+
+def buffer_behind(array):
+    """The Buffer that a NumPy array is a view of, or None."""
+    while isinstance(array, (np.ndarray, memoryview)):
+        array = array.base if isinstance(array, np.ndarray) else array.obj
+    return (<Exporter>array).buffer if type(array) is Exporter else None
+
+
+@cython.final
+cdef class Buffer(Resource):
+    """A C-contiguous array in `device`, `host` or `shared` memory. It comes from `Context.alloc`."""
+
+    @staticmethod
+    def _new(NativeMemory memory, state, tuple shape, dtype, str kind, device, uint64_t reach, bint readonly=False):
+        cdef Buffer whole = Buffer.__new__(Buffer)
+        whole._adopt(memory, state.scope, reach)
+        whole._state, whole.kind, whole.device, whole.readonly = state, kind, device, readonly
+        whole.large = math.prod(shape) * dtype.itemsize > 2 ** 32
+        return whole.part(0, shape, dtype)
+
+    cdef Buffer part(self, size_t offset, tuple shape, object dtype):
+        cdef Buffer part = Buffer.__new__(Buffer)
+        part._adopt(self._open(), self._scope, self._reach)
+        part._state, part.kind, part.device = self._state, self.kind, self.device
+        part.readonly, part.large, part._module = self.readonly, self.large, self._module
+        part._offset, part.shape, part.dtype = self._offset + offset, shape, dtype
+        part.nbytes = math.prod(shape) * dtype.itemsize
+        part.element = element_bit(dtype)
+        return part
+
+    cdef object array(self, size_t address):
+        cdef Exporter exporter = Exporter.__new__(Exporter)
+        exporter.buffer = self.part(0, self.shape, self.dtype)
+        exporter.address = address
+        return np.ndarray(self.shape, self.dtype, exporter)
+
+    cdef object host_array(self):
+        self._open()
+        if self.kind == "device":
+            raise ArgumentError(
+                'The host can\'t address device memory. Copy it with numpy(), or allocate with kind="shared".'
+            )
+        return self.array(self.address)
+
+    cdef Buffer like(self, object array):
+        """The part that `array`, a view of `self.array(NOWHERE)`, covers."""
+        if not array.flags.c_contiguous:
+            raise ArgumentError(
+                f"That part of a buffer of shape {self.shape} isn't contiguous. Slice the first axis with a "
+                "step of 1, or use copy_region()."
+            )
+        offset = array.__array_interface__["data"][0] - NOWHERE if array.size else 0
+        return self.part(offset, array.shape, array.dtype)
+
+    @property
+    def address(self):
+        """The address of the first byte, as kernels see it."""
+        cdef NativeMemory memory = self._open()
+        if not memory.address:
+            raise missing("addresses", self.device.name)
+        return memory.address + self._offset
+
+    @property
+    def size(self):
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self):
+        """The number of axes."""
+        return len(self.shape)
+
+    def __len__(self):
+        if not self.shape:
+            raise TypeError("A buffer with no axes has no length.")
+        return self.shape[0]
+
+    def __bool__(self):
+        return True
+
+    def __getitem__(self, key):
+        """A contiguous part that shares this memory."""
+        keys = key if isinstance(key, tuple) else (key,)
+        for item in keys:
+            # Any other index would make NumPy read the memory.
+            if isinstance(item, bool) or not isinstance(item, (int, np.integer, slice, type(...), type(None))):
+                raise ArgumentError(f"A buffer takes integers and slices as indices, but got {item!r}.")
+        return self.like(self.array(NOWHERE)[keys if ... in keys else (*keys, ...)])
+
+    def view(self, dtype):
+        """The same bytes as another type. As in NumPy, the last axis takes up a change of size."""
+        dtype = checked_dtype(dtype)
+        array = self.array(NOWHERE)
+        try:
+            array = array.view(dtype)
+        except ValueError:
+            raise ArgumentError(
+                f"A {self.dtype} buffer of shape {self.shape} can't be viewed as {dtype}: "
+                f"its last axis must hold a multiple of {dtype.itemsize} bytes."
+            ) from None
+        return self.like(array)
+
+    def reshape(self, *shape):
+        """The same elements in another shape."""
+        array = self.array(NOWHERE)
+        try:
+            array = array.reshape(*shape)
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(f"A buffer of shape {self.shape} can't be reshaped so: {error}.") from None
+        return self.like(array)
+
+    def numpy(self, timeout=None):
+        """Waits for submitted work that uses this memory, and returns a copy of it."""
+        cdef Buffer own = self.part(0, self.shape, self.dtype)
+        wait_for_users(own._native, own._scope, timeout)
+        if own._module is not None:
+            wait_for_users(own._module, own._scope, timeout)
+        if own.kind == "host":
+            return own.host_array().copy()
+        array = np.empty(own.shape, own.dtype)
+        own._state.transfer(own.device, array, own, timeout)
+        return array
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.host_array(), dtype=dtype, copy=copy)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        # The array exports in this object's place, so that the view outlives close().
+        cdef Py_buffer inner
+        try:
+            PyObject_GetBuffer(self.host_array(), &inner, flags)
+        except ValueError as error:
+            raise BufferError(str(error)) from None
+        Py_DECREF(view.obj)
+        view[0] = inner
+
+    def close(self):
+        """Gives up this claim, without waiting. Slices, NumPy views and work keep the memory."""
+        Resource.close(self)
+        self._state = self._module = None
+
+    def _describe(self):
+        return f"{self.dtype} {self.shape} in {self.kind} memory"

@@ -1,0 +1,125 @@
+"""Shapes and element types, and which of them a pointer parameter takes."""
+
+import math
+import operator
+import re
+import sys
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from l0py._errors import ArgumentError
+
+Shape: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+
+# By OpenCL C type: the size of one, and the dtypes that hold it. Any other pointer takes every dtype.
+_POINTEES = {
+    "short": (2, ("int16", "bfloat16")),
+    "ushort": (2, ("uint16", "bfloat16", "float16")),
+    "int": (4, ("int32",)),
+    "uint": (4, ("uint32",)),
+    "long": (8, ("int64",)),
+    "ulong": (8, ("uint64",)),
+    "half": (2, ("float16",)),
+    "float": (4, ("float32", "complex64")),
+    "double": (8, ("float64", "complex128")),
+    "bfloat16": (2, ("bfloat16", "uint16")),
+}
+_DTYPES = sorted({name for _, names in _POINTEES.values() for name in names})
+_BITS = {name: 2 << index for index, name in enumerate(_DTYPES)}
+_ANY = 0xFFFFFFFF
+
+
+@lru_cache(maxsize=256)
+def element_bit(dtype: np.dtype[Any]) -> int:
+    """One bit for a plain dtype. A record has them all, as a kernel may read it field by field."""
+    return _ANY if issubclass(dtype.type, np.void) else _BITS.get(dtype.name, 1)
+
+
+def pointee(source_type: str | None) -> tuple[int, int, str]:
+    """The element bits that a pointer takes, the alignment that it needs, and its usual dtype."""
+    text = re.sub(r"\b(const|volatile|restrict)\b|\s", "", source_type or "").replace("unsigned", "u")
+    match = re.fullmatch(rf"({'|'.join(_POINTEES)})(2|3|4|8|16)?\*", text)
+    if not match:
+        return _ANY, 1, ""
+    size, names = _POINTEES[match[1]]
+    width = int(match[2] or 1)
+    return sum(_BITS[name] for name in names), size * (4 if width == 3 else width), names[0]
+
+
+def checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    try:
+        result = np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"{dtype!r} is not a NumPy dtype.") from None
+    if dtype is None or result.hasobject or not result.itemsize:
+        raise ArgumentError(f"A device can't hold elements of type {result if dtype else dtype}.")
+    if not result.base.isnative:
+        raise ArgumentError(f"{result} is byte-swapped. Devices use {result.newbyteorder('=')}.")
+    return result
+
+
+def checked_indices(value: Shape, role: str) -> tuple[int, ...]:
+    try:
+        items = value if isinstance(value, Iterable) and np.ndim(value) else (value,)  # type: ignore[arg-type]
+        indices = tuple(map(operator.index, items))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise ArgumentError(f"{role} is an integer or a sequence of them, but got {value!r}.") from None
+    if any(index < 0 for index in indices):
+        raise ArgumentError(f"{role} can't be negative, but is {value!r}.")
+    return indices
+
+
+def checked_layout(shape: Shape, dtype: DTypeLike) -> tuple[tuple[int, ...], np.dtype[Any], int]:
+    """The shape, the dtype and the size in bytes. A sub-array dtype adds its axes, as in NumPy."""
+    element = checked_dtype(dtype)
+    axes = checked_indices(shape, "shape") + element.shape
+    if len(axes) > 32 or math.prod(filter(None, axes)) * element.base.itemsize > sys.maxsize:
+        raise ArgumentError(f"An array of shape {axes} and type {element.base} is beyond any address space.")
+    return axes, element.base, math.prod(axes) * element.base.itemsize
+
+
+def element_bytes(dtype: np.dtype[Any], value: Any) -> bytes:
+    """One element, refusing a value that the type would change beyond rounding."""
+    from l0py.spirv._records import Scalar
+    from l0py.spirv._scalars import Refusal, encode
+
+    kinds: dict[str, Any] = {"i": "int", "u": "uint", "b": "bool", "f": "float"}
+    try:
+        if dtype.type.__name__ == "bfloat16":
+            return encode(Scalar("bfloat", 2), value)
+        if dtype.kind in kinds and dtype.itemsize <= 8 and dtype.isbuiltin != 2:
+            return encode(Scalar(kinds[dtype.kind], dtype.itemsize), value)
+        if (
+            dtype.fields
+            and isinstance(value, tuple | list | np.void)
+            and len(value) == len(dtype.names or ())
+        ):
+            element = bytearray(dtype.itemsize)
+            for index, name in enumerate(dtype.names or ()):
+                field, offset = dtype.fields[name][:2]
+                items = np.broadcast_to(np.array(value[index], object), field.shape).flat
+                data = b"".join(element_bytes(field.base, item) for item in items)
+                element[offset : offset + field.itemsize] = data
+            return bytes(element)
+        if isinstance(value, str) and dtype.kind not in "SUM":
+            raise ValueError
+        with np.errstate(over="raise"):
+            return np.array(value, dtype).reshape(()).tobytes()
+    except Refusal as refusal:
+        raise ArgumentError(f"The buffer holds {dtype}, but fill {refusal}") from None
+    except (TypeError, ValueError, ArithmeticError) as error:
+        if isinstance(error, ArgumentError):
+            raise
+        raise ArgumentError(
+            f"The buffer holds {dtype}, but fill got {value!r}, which is not one of them."
+        ) from None
+
+
+def checked_address(value: Any, role: str) -> int:
+    if not hasattr(value, "__index__") or not 0 < operator.index(value) < 1 << 64:
+        raise ArgumentError(f"{role} is a positive 64-bit integer, but got {value!r}.")
+    return operator.index(value)

@@ -1,0 +1,227 @@
+"""Events, and what l0py knows of their state."""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
+from libc.stdio cimport fflush, stdout
+
+from l0py.backends._interface cimport NativeEvent
+from l0py.core cimport _timeline
+from l0py.core._resource cimport Resource, Scope, deadline_after, keep_waiting, next_slice, usable
+from l0py.core._timeline cimport Probe, Timeline, Work
+
+from l0py._errors import ArgumentError, WaitTimeoutError
+
+cdef double FENCE_DELAY = 0.25  # The seconds within which a new fence behind finished commands is seen.
+
+
+cdef inline bint in_flight(Work work) noexcept:
+    return work is not None and work.timeline is not None
+
+
+@cython.final
+cdef class Latch:
+    """An event as work holds it.
+
+    `signalled` is its state once all submitted work has run. `gate` is the serial of a timeline that waits
+    for it while nothing is known to signal it. `signaller` and `resetter` are the work that will do so.
+    """
+
+    cdef int awaited(self, Timeline timeline) except -1:
+        if not self.signalled:
+            self.scope.gates += self.gate == 0
+            self.gate = timeline.serial
+        return 0
+
+    cdef int open_gate(self, uint64_t source) except -1:
+        self.signalled = True
+        if self.gate and self.gate != source:
+            self.gate = 0
+            self.scope.gates -= 1
+            # A reset that was submitted behind the wait comes after this signal.
+            self.signalled = not in_flight(self.resetter)
+        return 0
+
+    cdef int will_signal(self, Work work, uint64_t position, object timed_on, Probe probe) except -1:
+        self.open_gate(work.timeline.serial)
+        if self.signalled:
+            self.signaller, self.signal_at, self.timed_on, self.probe = work, position, timed_on, probe
+        return 0
+
+    cdef int will_reset(self, Work work) except -1:
+        self.signalled = False
+        self.resetter = work
+        self.signaller = self.timed_on = self.probe = None
+        return 0
+
+    cdef int settle(self, Timeline timeline, double deadline) except -1:
+        """Lets a reset from elsewhere than `timeline` happen first, so that the old signal isn't seen."""
+        cdef Work work = self.resetter
+        if in_flight(work) and work.timeline is not timeline and not self.scope.gates:
+            work.wait(deadline)
+        return 0
+
+    cdef int rearm(self, Timeline timeline, double deadline) except -1:
+        """Readies it for a signal from `timeline`. Left signalled, it would end every wait at once."""
+        cdef Work work = self.resetter
+        if work is not None:
+            work.seal()  # So that a host wait can tell the new signal from the old.
+            self.settle(timeline, deadline)
+        if not self.signalled:
+            return 0
+        while (work := self.pending()) is not None:
+            if self.scope.gates:
+                raise ArgumentError(
+                    "The event can't be signalled again: earlier work has yet to use it, and may be held up "
+                    "by an event that nothing has signalled. Use a new event."
+                )
+            if work is self.signaller:
+                self.wait(deadline)
+            else:
+                work.wait(deadline)
+        return self.clear()
+
+    cdef int clear(self) except -1:
+        self.native.reset()
+        return self.will_reset(None)
+
+    cdef bint observe(self, uint64_t nanoseconds) except -1:
+        cdef Work work = self.signaller
+        cdef uint64_t position = self.signal_at
+        if not self.native.wait(nanoseconds):
+            return False
+        if in_flight(work):
+            work.timeline.passed = max(work.timeline.passed, position)
+        return True
+
+    cdef bint poll(self) except -1:
+        cdef Work work = self.resetter
+        if not self.signalled:
+            return self.native.query()
+        return (work is None or work.poll()) and self.observe(0)
+
+    cdef int wait(self, double deadline) except -1:
+        cdef Work work
+        if self.signalled:
+            self.settle(None, deadline)
+        while not self.observe(next_slice(deadline)):
+            usable(self.scope)
+            keep_waiting(deadline)
+        if self.scope.prints:
+            work = self.signaller  # Drivers print when they see a fence finish.
+            if in_flight(work) and work.timeline.passed == work.timeline.position:
+                work.wait(deadline)
+            fflush(stdout)
+        return 0
+
+    cdef Work pending(self):
+        """Work that has yet to signal it, wait for it or reset it, or None."""
+        cdef Timeline timeline
+        cdef Work work = self.signaller
+        if in_flight(work) and not self.poll():
+            return work
+        for timeline in list(_timeline.active):
+            if timeline.scope is self.scope:
+                for work in list(timeline.works):
+                    if work.events and self in work.events and not has_reached(work, work.events[self]):
+                        return work
+        return None
+
+
+cdef bint has_reached(Work work, uint64_t position) except -1:
+    """Whether the command at `position` has begun, by all that the program could have seen."""
+    cdef Timeline timeline = work.timeline
+    cdef Work later
+    cdef Latch latch
+    if timeline is None or position <= timeline.passed or work.poll():
+        return True
+    for later in list(timeline.works):
+        for latch in list(later.events or ()):
+            if latch.signaller is later and latch.signal_at >= position and latch.poll():
+                return True
+    if work.fence is None:
+        try:
+            work.wait(deadline_after(FENCE_DELAY))
+        except WaitTimeoutError:
+            pass
+    return work.poll()
+
+
+@cython.final
+cdef class Event(Resource):
+    """A flag that the host and commands signal, wait for and reset. It comes from `Context.event`."""
+
+    @staticmethod
+    def _new(NativeEvent native, Scope scope, bint timestamp):
+        cdef Event event = Event.__new__(Event)
+        event._adopt(native, scope, <uint64_t>-1)
+        event.timestamp = timestamp
+        event.latch = Latch.__new__(Latch)
+        event.latch.native, event.latch.scope = native, scope
+        return event
+
+    cdef Latch open(self):
+        self._open()
+        return self.latch
+
+    def close(self):
+        """Gives up this claim, without waiting. Work that uses the event keeps it."""
+        Resource.close(self)
+        self.latch = None
+
+    def wait(self, timeout=None):
+        """Blocks until the event is signalled. Raises TimeoutError after `timeout` seconds."""
+        self.open().wait(deadline_after(timeout))
+
+    @property
+    def done(self):
+        """Whether the event is signalled now."""
+        return self.open().poll()
+
+    def signal(self):
+        """Signals the event from the host."""
+        cdef Latch latch = self.open()
+        if in_flight(latch.signaller) and not latch.poll():
+            raise ArgumentError(
+                "Submitted work has yet to signal this event, and a signal from the host would end waits early."
+            )
+        latch.settle(None, INFINITY)
+        if not latch.signalled or latch.gate:
+            latch.native.signal()
+            latch.open_gate(0)
+
+    def reset(self):
+        """Makes the event unsignalled. It is an error while submitted work has yet to signal or wait for it."""
+        cdef Latch latch = self.open()
+        if latch.pending() is not None:
+            raise ArgumentError(
+                "The event can't be reset: submitted work has yet to signal it or wait for it. "
+                "Wait for that work first."
+            )
+        latch.clear()
+
+    cdef Latch timed(self):
+        cdef Latch latch = self.open()
+        if not self.timestamp:
+            raise ArgumentError("This event has no timestamps. Make it with `event(timestamp=True)`.")
+        if latch.timed_on is None:
+            raise ArgumentError("This event has timed nothing. Give it to a launch, copy or fill as `signal=`.")
+        if latch.scope.gates and not latch.poll():
+            raise ArgumentError("The command that signals this event hasn't finished. Wait for the event first.")
+        latch.wait(INFINITY)
+        return latch
+
+    @property
+    def duration(self):
+        """The seconds that the command which signals the event took on the device. It waits for the command."""
+        cdef Latch latch = self.timed()
+        return (latch.native if latch.probe is None else latch.probe.native).duration(latch.timed_on)
+
+    @property
+    def start_time(self):
+        """When that command began, in seconds on its device's own clock."""
+        cdef Latch latch = self.timed()
+        return (latch.native if latch.probe is None else latch.probe.native).start_time(latch.timed_on)
+
+    def _describe(self):
+        return "with timestamps" if self.timestamp else ""

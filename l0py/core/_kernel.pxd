@@ -1,0 +1,41 @@
+cimport cython
+from cpython.ref cimport PyObject
+
+from l0py.core._arguments cimport Entry, Packed
+from l0py.core._resource cimport Resource
+
+
+cdef struct Options:
+    # A launch's keyword arguments, borrowed. Each is None where it isn't given.
+    PyObject* groups
+    PyObject* global_size
+    PyObject* group_size
+    PyObject* uses
+    PyObject* cooperative
+    PyObject* signal
+    PyObject* wait
+
+
+@cython.final
+cdef class Kernel(Resource):
+    cdef Entry entry
+    cdef readonly str name
+    cdef readonly object signature
+    cdef readonly object properties
+    cdef readonly object device
+
+    cdef Entry open(self)
+
+
+@cython.final
+cdef class Binding:
+    cdef Entry entry
+    cdef Packed packed
+
+
+@cython.final
+cdef class BoundKernel(Resource):
+    cdef Binding binding
+
+
+cdef Entry prepare(Entry entry, PyObject** values, Py_ssize_t count, const Options* options, Packed* packed)

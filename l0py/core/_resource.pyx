@@ -1,0 +1,144 @@
+"""What every object shares: a claim on a native handle, exclusion between threads, and waiting in slices."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.unistd cimport usleep
+
+from l0py.backends cimport _process as process
+from l0py.backends._interface cimport Native, NativeContext
+from l0py.raw.capi cimport ZE_RESULT_ERROR_DEVICE_LOST
+
+from l0py._errors import ArgumentError, ClosedError, DeviceLostError, Error, WaitTimeoutError
+
+cdef double SLICE = 0.05  # The seconds between looks at Ctrl-C.
+
+
+@cython.final
+cdef class Scope:
+    """The state that a context's objects share.
+
+    `gates` counts the events that submitted work waits for and nothing is yet known to signal. While there
+    are any, l0py makes no wait that the caller didn't ask for: it might never end.
+    """
+
+    def __init__(self, NativeContext context):
+        self.root = context.root()
+
+    cdef int refuse(self) except -1:
+        if process.forked:
+            process.refuse_fork()
+        raise DeviceLostError(
+            "An earlier call",
+            <int>ZE_RESULT_ERROR_DEVICE_LOST,
+            "the device was lost, and with it this context's memory and work. Close the context and make a new one.",
+        )
+
+
+cdef class Resource:
+    """The caller's claim on a native handle. The handle goes with the last claim on it."""
+
+    def __init__(self):
+        raise TypeError(f"{type(self).__name__} objects come from a Context and aren't constructed directly.")
+
+    cpdef _adopt(self, Native native, Scope scope, uint64_t reach):
+        """`reach` has a bit for each of the context's devices that can use the object."""
+        self._native, self._scope, self._reach = native, scope, reach
+
+    cpdef Native _open(self):
+        if self._native is None:
+            raise ClosedError(f"This {type(self).__name__} is closed.")
+        usable(self._scope)
+        return self._native
+
+    cpdef Native _claim(self, Scope scope, uint64_t device, str role):
+        """The native object, for use as `role` in that context on one of the devices in that mask."""
+        if self._native is None:
+            raise ClosedError(f"{role} is a closed {type(self).__name__}.")
+        if self._scope is not scope:
+            raise ArgumentError(f"{role} belongs to another context. Make it from the same one.")
+        if not self._reach & device:
+            raise ArgumentError(
+                f"{role} belongs to another device, which this one can't reach. "
+                "Make it with that `device=`, or move the data through a host buffer."
+            )
+        return self._native
+
+    @property
+    def handle(self):
+        """The driver's handle, as an integer. It is valid until this object is closed."""
+        return self._open().handle
+
+    @property
+    def closed(self):
+        """Whether `close` was called."""
+        return self._native is None
+
+    def close(self):
+        """Gives up this claim, without waiting. Children, views and work keep what they use."""
+        native, scope = self._native, self._scope  # Their destructors let other threads run.
+        self._native = self._scope = None
+        del native, scope
+
+    def __enter__(self):
+        self._open()
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def __reduce__(self):
+        raise ArgumentError(f"{type(self).__name__} objects hold a driver's handle and can't be pickled or copied.")
+
+    def _describe(self):
+        return ""
+
+    def __repr__(self):
+        details = "closed" if self._native is None else self._describe()
+        return f"<l0py.{type(self).__name__} {details}".rstrip() + ">"
+
+
+cdef class Guard:
+    """A lock that costs nothing while it is free, as the GIL protects it."""
+
+
+cdef int await_turn(Guard guard) except -1:
+    if guard.owner == pthread_self():
+        raise Error("A signal handler or a finalizer used an object while its thread was in a call on it.")
+    while guard.owner:
+        with nogil:
+            usleep(20)
+        PyErr_CheckSignals()
+    return 0
+
+
+cdef double now() noexcept:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + time.tv_nsec * 1e-9
+
+
+cdef double deadline_after(object timeout) except? -1:
+    cdef double seconds = -1
+    if timeout is None:
+        return INFINITY
+    try:
+        seconds = timeout
+    except (TypeError, OverflowError):
+        pass
+    if not seconds >= 0:
+        raise ArgumentError(f"timeout is a number of seconds from 0 up, or None, but got {timeout!r}.")
+    return now() + seconds
+
+
+cdef uint64_t next_slice(double deadline) noexcept:
+    return <uint64_t>(1e9 * (SLICE if deadline == INFINITY else max(0.0, min(SLICE, deadline - now()))))
+
+
+cdef int keep_waiting(double deadline) except -1:
+    PyErr_CheckSignals()
+    if now() >= deadline:
+        raise WaitTimeoutError("The wait ran past its timeout. The work is still in flight.")
+    return 0

@@ -1,0 +1,78 @@
+cimport cython
+from cpython.set cimport PySet_Add
+from libc.stdint cimport uint64_t
+
+from l0py.backends._interface cimport Native, NativeEvent, NativeFence, NativeList, NativeQueue
+from l0py.core._resource cimport Guard, Scope
+
+cdef list trace  # Where finished probes report, or None.
+cdef dict active  # Every Timeline that has unfinished work.
+
+
+cdef class Batch:
+    cdef uint64_t serial
+    cdef set held
+    cdef dict events
+    cdef list probes
+
+
+cdef inline int hold(Batch batch, Native native) except -1:
+    if native.holder != batch.serial:
+        PySet_Add(batch.held, native)
+        native.holder = batch.serial
+    return 0
+
+
+@cython.final
+cdef class Probe:
+    cdef NativeEvent native
+    cdef object device
+    cdef tuple label
+
+
+cdef class Stream(Guard):
+    cdef NativeList native
+    cdef Batch batch
+    cdef Scope scope
+    cdef object device
+    cdef uint64_t position
+
+
+cdef class Timeline
+
+
+@cython.final
+cdef class Work(Batch):
+    cdef Timeline timeline
+    cdef NativeFence fence
+    cdef tuple recordings
+
+    cdef int seal(self) except -1
+    cdef bint poll(self) except -1
+    cdef int wait(self, double deadline) except -1
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Recording(Stream):
+    cdef bint sealed
+    cdef Work run
+    cdef uint64_t run_end
+
+
+@cython.final
+cdef class Timeline(Stream):
+    cdef NativeQueue queue
+    cdef uint64_t serial
+    cdef list works
+    cdef uint64_t passed
+    cdef uint64_t limit
+    cdef bint abandoned
+
+    cdef Work add(self, Work work)
+    cdef int mark(self) except -1
+    cdef int retire(self, Work last) except -1
+    cdef int poll(self) except -1
+    cdef int throttle(self) except -1
+    cdef int drain(self, double deadline) except -1
+    cdef int abandon(self) except -1
