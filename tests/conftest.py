@@ -8,9 +8,12 @@ import tempfile
 import pytest
 from support import STACK, on_stack
 
+import l0py
+
+pytest_plugins = ["l0py.pytest_plugin", "pytester"]
+
 MARKERS = {
     "executes": "needs real results, so it is left out in capture mode",
-    "l0py_requires(*features)": "needs these names in device.features",
     "stack(*names)": "runs only on these stacks or families of stacks",
     "every_product": "runs on every Intel product, not just on one for each driver",
     "peers": "needs the `peers` dependency group, and runs only with --peers",
@@ -52,7 +55,7 @@ def in_scope(item):
                 STACK in mark.args for mark in item.iter_markers("stack")
             )
         case "device":
-            return "device" in item.fixturenames or not markers.isdisjoint(DEVICE_MARKERS)
+            return "l0py_device" in item.fixturenames or not markers.isdisjoint(DEVICE_MARKERS)
     return True
 
 
@@ -71,31 +74,10 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(belongs_here, items)
 
 
-@pytest.fixture(scope="session")
-def device():
-    import l0py
-
-    return l0py.device()
-
-
 @pytest.fixture
 def ctx(device):
-    import l0py
-
     with l0py.Context(device) as context:
         yield context
-
-
-@pytest.fixture(autouse=True)
-def required_features(request):
-    wanted = {name for marker in request.node.iter_markers("l0py_requires") for name in marker.args}
-    if wanted:
-        import l0py
-
-        assert wanted <= set(l0py.FEATURES), f"unknown features: {wanted - set(l0py.FEATURES)}"
-        device = request.getfixturevalue("device")
-        if missing := wanted - device.features:
-            pytest.skip(f"{device.name} lacks {', '.join(sorted(missing))}")
 
 
 @pytest.fixture(scope="session")

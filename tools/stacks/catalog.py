@@ -89,7 +89,8 @@ def _pocl_runtime() -> Path:
 
 def _opencl(library: Path | None) -> Stack:
     identity: dict[str, str | Path | None] = {
-        "L0PY_DEVICE": "opencl:cpu",
+        # l0py lists the `cpu` extra's runtime too, after a library that is named here.
+        "L0PY_DEVICE": "opencl:cpu:0" if library else "opencl:cpu",
         "OCL_ICD_FILENAMES": library,
         # An empty folder hides the system's drivers, one of which could be a CPU too.
         "OCL_ICD_VENDORS": cache.once(cache.folder("no-vendors", None), Path.mkdir),
