@@ -1,0 +1,207 @@
+"""`l0py sample`"""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+import numpy as np
+
+import l0py
+from l0py import samples
+from l0py.cli import _pictures
+from l0py.cli._options import device_option, json_option
+from l0py.cli._output import format_seconds, print_json, print_line, print_table, write_file
+from l0py.samples import ballot, bfloat16, convolution, mandelbrot, topology
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_VIEW = mandelbrot.View()
+
+
+@click.group()
+def command() -> None:
+    """Run one of the sample programs."""
+
+
+def _parse_size(_context: click.Context, _option: click.Parameter, text: str) -> tuple[int, int]:
+    if not (size := re.fullmatch(r"(\d+)[xX,](\d+)", text)):
+        raise click.BadParameter(f"{text!r} is not WIDTHxHEIGHT, such as 800x600.")
+    return int(size[1]), int(size[2])
+
+
+def _conclude(device: l0py.Device, check: samples.Check, as_json: bool, **results: object) -> int:
+    if as_json:
+        print_json({"device": device.name, **results, **asdict(check)})
+    else:
+        print_line(f"{'Right' if check.passed else 'WRONG'} on {device.name}: {check.detail}.")
+    return int(not check.passed)
+
+
+@command.command("mandelbrot")
+@click.option("-o", "--output", type=_FILE, default="mandelbrot.png", help="A .png or .ppm file.")
+@click.option("--size", metavar="WIDTHxHEIGHT", default=f"{_VIEW.width}x{_VIEW.height}", callback=_parse_size)
+@click.option(
+    "--view",
+    "place",
+    type=(float, float, float),
+    metavar="LEFT TOP SCALE",
+    default=(_VIEW.left, _VIEW.top, _VIEW.scale),
+    help="The first pixel's point, and the size of a pixel.",
+)
+@click.option("--iterations", default=_VIEW.iterations, help="The most that a pixel gets.")
+@click.option("--image/--buffer", default=None, help="What to draw into.  [default: an image, if possible]")
+@click.option("--runs", type=click.IntRange(min=1), default=10, help="Timed runs, after one to warm up.")
+@device_option
+@json_option
+def _mandelbrot(
+    output: Path,
+    size: tuple[int, int],
+    place: tuple[float, float, float],
+    iterations: int,
+    image: bool | None,
+    runs: int,
+    selector: str | None,
+    as_json: bool,
+) -> None:
+    """Draw the Mandelbrot set, and time the kernel."""
+    suffix = output.suffix.lower()
+    if suffix not in (".png", ".ppm"):
+        raise click.BadParameter(f"{output} must end in .png or .ppm.", param_hint="-o")
+    view = mandelbrot.View(*size, *place, iterations)
+    with l0py.Context(l0py.device(selector)) as ctx:
+        drawing = mandelbrot.Mandelbrot(ctx, view, image=image)
+        timing = samples.time_launch(ctx, drawing.launch, runs)
+        pixels, device = drawing.pixels(), ctx.device
+    if suffix == ".ppm":
+        # Only the reference file gets its CRLF header, which strict readers take for the first pixel's byte.
+        write_file(output, mandelbrot.to_ppm(pixels, "\r\n" if view == _VIEW else "\n"))
+    else:
+        _pictures.save(output, pixels)
+
+    target = "image" if isinstance(drawing.picture, l0py.Image) else "buffer"
+    matches = mandelbrot.is_reference(pixels) if view == _VIEW else None
+    if as_json:
+        print_json(
+            {
+                "device": device.name,
+                "output": str(output),
+                **asdict(view),
+                "target": target,
+                "sub_group_size": drawing.kernel.sub_group_size,
+                "runs": runs,
+                "kernel_seconds": timing.kernel,
+                "host_seconds": timing.host,
+                "matches_reference": matches,
+            }
+        )
+        return
+    verdict = {True: ", equal to the reference", False: ", NOT equal to the reference", None: ""}[matches]
+    print_table(
+        [
+            ("Device", f"{device.name} ({device.backend})"),
+            ("Launch", f"sub-groups of {drawing.kernel.sub_group_size}, drawing into one {target}"),
+            ("Kernel time", format_seconds(timing.kernel)),
+            ("Host time", f"{format_seconds(timing.host)} (medians of {runs} runs)"),
+            ("Picture", f"{output}, {view.width}x{view.height}{verdict}"),
+        ]
+    )
+
+
+@command.command("ballot")
+@device_option
+@json_option
+def _ballot(selector: str | None, as_json: bool) -> int:
+    """Split sub-groups by a predicate.
+
+    Shows eight work-items split into odd and even, then checks every sub-group size against NumPy.
+    """
+    with l0py.Context(l0py.device(selector)) as ctx:
+        check = ballot.check(ctx)
+        items = np.arange(8, dtype=np.int32)
+        reports = ballot.Ballot(ctx, max(ctx.device.sub_group_sizes)).split(items % 2 == 0, items).tolist()
+        fields = ["item", *(ballot.REPORT.names or ())]
+        rows = [(item, *report) for item, report in enumerate(reports)]
+        if not as_json:
+            print_table(rows, headers=[field.replace("_", "\n") for field in fields])
+        return _conclude(ctx.device, check, as_json, items=[dict(zip(fields, r, strict=True)) for r in rows])
+
+
+@command.command("convolution")
+@click.argument("source", type=click.Path(exists=True, dir_okay=False, path_type=Path), required=False)
+@click.option("-o", "--output", type=_FILE, help="Where to write the filtered SOURCE: a picture or .npy.")
+@click.option(
+    "--coefficients",
+    type=float,
+    nargs=9,
+    metavar="C00 C01 ... C22",
+    help="The filter for SOURCE, row by row.  [default: the table's; for a picture, scaled to sum to 1]",
+)
+@device_option
+@json_option
+def _convolution(
+    source: Path | None,
+    output: Path | None,
+    coefficients: tuple[float, ...] | None,
+    selector: str | None,
+    as_json: bool,
+) -> int:
+    """Filter with specialization constants.
+
+    SOURCE is a picture or a .npy array of any size, and gets a 3x3 filter. Without it, a small table is
+    filtered and checked with the coefficients in each of four layouts.
+    """
+    if source is None:
+        if output or coefficients:
+            raise click.UsageError("-o and --coefficients need a SOURCE to filter.")
+        with l0py.Context(l0py.device(selector)) as ctx:
+            table = convolution.convolve(ctx, convolution.TABLE_INPUT).tolist()
+            if not as_json:
+                print_table([f"{value:5.1f}" for value in row] for row in table)
+            return _conclude(ctx.device, convolution.check(ctx), as_json, table=table)
+
+    if output is None:
+        raise click.UsageError(f"Say with -o where the filtered {source} should go.")
+    values, alpha = _pictures.load(source)
+    weights = np.reshape(coefficients or convolution.COEFFICIENTS, (3, 3))
+    if not coefficients and not _pictures.is_array(source):
+        weights /= weights.sum()
+    with l0py.Context(l0py.device(selector)) as ctx:
+        result, device = convolution.convolve(ctx, values, weights), ctx.device
+    _pictures.save(output, result, alpha, like=values.dtype)
+    if as_json:
+        print_json({"device": device.name, "output": str(output), "shape": result.shape})
+    else:
+        print_line(f"{output}: {result.shape[1]}x{result.shape[0]}, filtered on {device.name}")
+    return 0
+
+
+@command.command("bfloat16")
+@device_option
+@json_option
+def _bfloat16(selector: str | None, as_json: bool) -> int:
+    """Calculate in bfloat16.
+
+    The device prints a few results, and many more are compared with ml_dtypes.
+    """
+    with l0py.Context(l0py.device(selector)) as ctx:
+        if not as_json:
+            bfloat16.show(ctx, 2.0, 6.0)
+            bfloat16.show(ctx, 3.33333, 6.66666)
+        return _conclude(ctx.device, bfloat16.check(ctx), as_json)
+
+
+@command.command("topology")
+@device_option
+@json_option
+def _topology(selector: str | None, as_json: bool) -> int:
+    """Size a launch to the hardware.
+
+    Shows how the device is built, and runs a kernel with the sizes that follow from it.
+    """
+    with l0py.Context(l0py.device(selector)) as ctx:
+        figures = topology.figures(ctx.device)
+        if not as_json:
+            print_table(
+                (name.replace("_", " "), "unknown" if v is None else v) for name, v in figures.items()
+            )
+        return _conclude(ctx.device, topology.check(ctx), as_json, **figures)

@@ -1,0 +1,19 @@
+import pytest
+from support import ROOT
+
+import l0py
+
+NEEDS = {"mandelbrot_image": ["images"], "bfloat16_hardware": ["bfloat16_conversion"]}
+MODULES = [
+    pytest.param(path, id=path.stem, marks=pytest.mark.l0py_requires(*NEEDS.get(path.stem, [])))
+    for path in sorted((ROOT / "spirv").glob("*.spv"))
+]
+
+
+@pytest.mark.every_product
+@pytest.mark.parametrize("path", MODULES)
+def test_shipped_kernel_builds_with_its_sub_group_size_confirmed(ctx, device, path):
+    for size in {8, 16, 32} & set(device.sub_group_sizes):
+        module = ctx.load_module(path, sub_group_size=size)
+        sizes = {name: module.kernel(name).sub_group_size for name in module.kernel_names}
+        assert sizes == dict.fromkeys(l0py.spirv.reflect(path).kernels, size)
