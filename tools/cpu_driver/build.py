@@ -47,9 +47,7 @@ def _traits(name: str, header: str) -> str:
     traits = [trait for trait, pattern in TRAITS.items() if re.search(pattern, name)]
     end = header.index(f"\n{name}(")
     comment = " ".join(header[header.rindex("@brief", 0, end) : end].replace("///", "").split())
-    if re.search(
-        r"\*\*not\*\* call this function from simultaneous threads with the same [a-z ]*handle", comment
-    ):
+    if re.search(r"not\W+(call this function|be called) from simultaneous threads[\w ]+handle", comment):
         traits.append("EXCLUSIVE")
     return " | ".join(traits) or "0"
 

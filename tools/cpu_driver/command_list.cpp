@@ -48,8 +48,8 @@ static void finish_barrier(Append& append) {
 
 namespace api {
 
-void zeCommandListCreate(ze_context_handle_t handle, ze_device_handle_t device, const ze_command_list_desc_t* desc,
-                         ze_command_list_handle_t* out) {
+void zeCommandListCreate(ze_context_handle_t handle, ze_device_handle_t device,
+                         const ze_command_list_desc_t* desc, ze_command_list_handle_t* out) {
     auto context = get<Context>(handle);
     check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC).flags, 0x3f);
     check_group(desc->commandQueueGroupOrdinal);
@@ -96,8 +96,9 @@ void zeCommandListAppendBarrier(ze_command_list_handle_t list, ze_event_handle_t
     finish_barrier(append);
 }
 
-void zeCommandListAppendMemoryRangesBarrier(ze_command_list_handle_t list, uint32_t count, const size_t* sizes,
-                                            const void** ranges, ze_event_handle_t signal, uint32_t wait_count,
+void zeCommandListAppendMemoryRangesBarrier(ze_command_list_handle_t list, uint32_t count,
+                                            const size_t* sizes, const void** ranges,
+                                            ze_event_handle_t signal, uint32_t wait_count,
                                             ze_event_handle_t* waits) {
     Append append(list, signal, wait_count, waits);
     DEREF(sizes);

@@ -13,7 +13,8 @@ struct CommandList : Stream {
 
 // Puts one command together. Nothing reaches the list before finish(), so a failed check leaves no trace.
 struct Append {
-    Append(ze_command_list_handle_t list, ze_event_handle_t signal, uint32_t wait_count, ze_event_handle_t* waits);
+    Append(ze_command_list_handle_t list, ze_event_handle_t signal, uint32_t wait_count,
+           ze_event_handle_t* waits);
 
     void hold(Ref<Object> object);
     void touch(const Ref<Allocation>& allocation);  // null for system memory

@@ -6,12 +6,15 @@ namespace cpu_driver {
 // The rows of a 2D or 3D region, in ascending order of address.
 struct Rows {
     Rows(const void* pointer, const ze_copy_region_t& region, size_t pitch, size_t slice_pitch)
-        : width(region.width), height(region.height), count(height * std::max(region.depth, 1u)), pitch(pitch),
+        : width(region.width),
+          height(region.height),
+          count(height * std::max(region.depth, 1u)),
+          pitch(pitch),
           slice_pitch(region.depth ? slice_pitch : 0) {
         REQUIRE(pointer, INVALID_NULL_POINTER, "the memory pointer is null");
         REQUIRE(width && height, INVALID_SIZE, "the region is empty");
-        REQUIRE(height == 1 || width <= pitch, INVALID_SIZE, "a row of %zu bytes exceeds the pitch of %zu", width,
-                pitch);
+        REQUIRE(height == 1 || width <= pitch, INVALID_SIZE, "a row of %zu bytes exceeds the pitch of %zu",
+                width, pitch);
         REQUIRE(count == height || (height - 1) * pitch + width <= slice_pitch, INVALID_SIZE,
                 "a slice exceeds the slice pitch of %zu", slice_pitch);
         size_t origin = region.originX + region.originY * pitch + region.originZ * this->slice_pitch;
@@ -23,9 +26,12 @@ struct Rows {
 
     bool overlaps(const Rows& other) const {
         for (size_t i = 0, j = 0; i < count && j < other.count;) {
-            if ((*this)[i] + width <= other[j]) ++i;
-            else if (other[j] + other.width <= (*this)[i]) ++j;
-            else return true;
+            if ((*this)[i] + width <= other[j])
+                ++i;
+            else if (other[j] + other.width <= (*this)[i])
+                ++j;
+            else
+                return true;
         }
         return false;
     }
@@ -37,8 +43,9 @@ struct Rows {
 
 namespace api {
 
-void zeCommandListAppendMemoryCopy(ze_command_list_handle_t list, void* destination, const void* source, size_t size,
-                                   ze_event_handle_t signal, uint32_t wait_count, ze_event_handle_t* waits) {
+void zeCommandListAppendMemoryCopy(ze_command_list_handle_t list, void* destination, const void* source,
+                                   size_t size, ze_event_handle_t signal, uint32_t wait_count,
+                                   ze_event_handle_t* waits) {
     Append append(list, signal, wait_count, waits);
     append.touch(locate(destination, size));
     append.touch(locate(source, size));
@@ -52,8 +59,8 @@ void zeCommandListAppendMemoryCopyRegion(ze_command_list_handle_t list, void* de
                                          const ze_copy_region_t* to_region, uint32_t to_pitch,
                                          uint32_t to_slice_pitch, const void* source,
                                          const ze_copy_region_t* from_region, uint32_t from_pitch,
-                                         uint32_t from_slice_pitch, ze_event_handle_t signal, uint32_t wait_count,
-                                         ze_event_handle_t* waits) {
+                                         uint32_t from_slice_pitch, ze_event_handle_t signal,
+                                         uint32_t wait_count, ze_event_handle_t* waits) {
     Append append(list, signal, wait_count, waits);
     Rows to(destination, DEREF(to_region), to_pitch, to_slice_pitch);
     Rows from(source, DEREF(from_region), from_pitch, from_slice_pitch);
@@ -68,17 +75,18 @@ void zeCommandListAppendMemoryCopyRegion(ze_command_list_handle_t list, void* de
 }
 
 void zeCommandListAppendMemoryFill(ze_command_list_handle_t list, void* destination, const void* pattern,
-                                   size_t pattern_size, size_t size, ze_event_handle_t signal, uint32_t wait_count,
-                                   ze_event_handle_t* waits) {
+                                   size_t pattern_size, size_t size, ze_event_handle_t signal,
+                                   uint32_t wait_count, ze_event_handle_t* waits) {
     Append append(list, signal, wait_count, waits);
     append.touch(locate_unified(destination, size));
     size_t limit = MAX_FILL_PATTERN[append.list->group];
     REQUIRE(pattern, INVALID_NULL_POINTER, "the pattern is null");
-    REQUIRE(is_power_of_two(pattern_size), INVALID_SIZE, "the pattern size %zu is not a power of two", pattern_size);
-    REQUIRE(pattern_size <= limit, INVALID_SIZE, "the pattern size %zu exceeds the queue group's limit of %zu",
-            pattern_size, limit);
-    REQUIRE(size % pattern_size == 0, INVALID_SIZE, "the size %zu is not a multiple of the pattern size %zu", size,
+    REQUIRE(is_power_of_two(pattern_size), INVALID_SIZE, "the pattern size %zu is not a power of two",
             pattern_size);
+    REQUIRE(pattern_size <= limit, INVALID_SIZE,
+            "the pattern size %zu exceeds the queue group's limit of %zu", pattern_size, limit);
+    REQUIRE(size % pattern_size == 0, INVALID_SIZE, "the size %zu is not a multiple of the pattern size %zu",
+            size, pattern_size);
     REQUIRE(reinterpret_cast<uintptr_t>(destination) % pattern_size == 0, UNSUPPORTED_ALIGNMENT,
             "the destination is not aligned to the pattern size %zu", pattern_size);
     std::string bytes(static_cast<const char*>(pattern), pattern_size);
@@ -97,8 +105,8 @@ void zeCommandListAppendMemoryPrefetch(ze_command_list_handle_t list, const void
     append.finish();
 }
 
-void zeCommandListAppendMemAdvise(ze_command_list_handle_t list, ze_device_handle_t device, const void* pointer,
-                                  size_t size, ze_memory_advice_t advice) {
+void zeCommandListAppendMemAdvise(ze_command_list_handle_t list, ze_device_handle_t device,
+                                  const void* pointer, size_t size, ze_memory_advice_t advice) {
     Append append(list, nullptr, 0, nullptr);
     static_cast<Context*>(append.list->context)->member(device);
     REQUIRE(advice <= ZE_MEMORY_ADVICE_CLEAR_SYSTEM_MEMORY_PREFERRED_LOCATION, INVALID_ENUMERATION,

@@ -72,11 +72,12 @@ void Device::describe(ze_device_properties_t& properties) const {
     memcpy(properties.uuid.id, "l0py cpu_dev  ", 14);
     properties.uuid.id[14] = root->index;
     properties.uuid.id[15] = is_sub_device ? index + 1 : 0;
-    snprintf(properties.name, sizeof properties.name, "l0py cpu_driver on %s", device_text(CL_DEVICE_NAME).c_str());
+    snprintf(properties.name, sizeof properties.name, "l0py cpu_driver on %s",
+             device_text(CL_DEVICE_NAME).c_str());
 }
 
 static ze_device_fp_flags_t fp_flags(cl_device_info name) {
-    // Both specifications give these eight capabilities the same bits, but for the last two.
+    // The two specifications agree on the first six bits, and swap the next two.
     auto config = device_info<cl_device_fp_config>(name);
     return (config & 0x3f) | (config & CL_FP_SOFT_FLOAT ? ZE_DEVICE_FP_FLAG_SOFT_FLOAT : 0) |
            (config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? ZE_DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT : 0);
@@ -95,7 +96,8 @@ void zeDeviceGetRootDevice(ze_device_handle_t handle, ze_device_handle_t* out) {
 }
 
 void zeDeviceGetProperties(ze_device_handle_t device, ze_device_properties_t* out) {
-    if (DEREF(out).stype != ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2) TYPED(out, ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES);
+    if (DEREF(out).stype != ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2)
+        TYPED(out, ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES);
     get<Device>(device)->describe(blank(*out));
     if (auto count = extension<ze_eu_count_ext_t>(out->pNext, ZE_STRUCTURE_TYPE_EU_COUNT_EXT))
         count->numTotalEUs = out->numSlices * out->numSubslicesPerSlice * out->numEUsPerSubslice;
@@ -104,7 +106,8 @@ void zeDeviceGetProperties(ze_device_handle_t device, ze_device_properties_t* ou
 void zeDeviceGetComputeProperties(ze_device_handle_t device, ze_device_compute_properties_t* out) {
     get<Device>(device);
     BLANK(out, ZE_STRUCTURE_TYPE_DEVICE_COMPUTE_PROPERTIES);
-    out->maxTotalGroupSize = out->maxGroupSizeX = out->maxGroupSizeY = out->maxGroupSizeZ = limits().group_size;
+    out->maxTotalGroupSize = out->maxGroupSizeX = out->maxGroupSizeY = out->maxGroupSizeZ =
+        limits().group_size;
     out->maxGroupCountX = out->maxGroupCountY = out->maxGroupCountZ = UINT32_MAX;
     out->maxSharedLocalMemory = limits().local_memory;
     for (uint32_t size : limits().sub_group_sizes) out->subGroupSizes[out->numSubGroupSizes++] = size;
@@ -143,7 +146,8 @@ void zeDeviceGetCommandQueueGroupProperties(ze_device_handle_t device, uint32_t*
     }
 }
 
-void zeDeviceGetMemoryProperties(ze_device_handle_t device, uint32_t* count, ze_device_memory_properties_t* out) {
+void zeDeviceGetMemoryProperties(ze_device_handle_t device, uint32_t* count,
+                                 ze_device_memory_properties_t* out) {
     get<Device>(device);
     if (!to_write(count, out, 1)) return;
     BLANK(out, ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES);
@@ -157,10 +161,12 @@ void zeDeviceGetMemoryAccessProperties(ze_device_handle_t device, ze_device_memo
     get<Device>(device);
     BLANK(out, ZE_STRUCTURE_TYPE_DEVICE_MEMORY_ACCESS_PROPERTIES);
     out->hostAllocCapabilities = out->deviceAllocCapabilities = out->sharedSingleDeviceAllocCapabilities =
-        out->sharedCrossDeviceAllocCapabilities = ZE_MEMORY_ACCESS_CAP_FLAG_RW | ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC;
+        out->sharedCrossDeviceAllocCapabilities =
+            ZE_MEMORY_ACCESS_CAP_FLAG_RW | ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC;
 }
 
-void zeDeviceGetCacheProperties(ze_device_handle_t device, uint32_t* count, ze_device_cache_properties_t* out) {
+void zeDeviceGetCacheProperties(ze_device_handle_t device, uint32_t* count,
+                                ze_device_cache_properties_t* out) {
     get<Device>(device);
     if (!to_write(count, out, 1)) return;
     BLANK(out, ZE_STRUCTURE_TYPE_DEVICE_CACHE_PROPERTIES).cacheSize =
@@ -177,12 +183,14 @@ void zeDeviceGetImageProperties(ze_device_handle_t device, ze_device_image_prope
     out->maxWriteImageArgs = device_info<cl_uint>(CL_DEVICE_MAX_WRITE_IMAGE_ARGS);
 }
 
-void zeDeviceGetExternalMemoryProperties(ze_device_handle_t device, ze_device_external_memory_properties_t* out) {
+void zeDeviceGetExternalMemoryProperties(ze_device_handle_t device,
+                                         ze_device_external_memory_properties_t* out) {
     get<Device>(device);
     BLANK(out, ZE_STRUCTURE_TYPE_DEVICE_EXTERNAL_MEMORY_PROPERTIES);
 }
 
-void zeDeviceGetP2PProperties(ze_device_handle_t device, ze_device_handle_t peer, ze_device_p2p_properties_t* out) {
+void zeDeviceGetP2PProperties(ze_device_handle_t device, ze_device_handle_t peer,
+                              ze_device_p2p_properties_t* out) {
     get<Device>(device);
     get<Device>(peer);
     BLANK(out, ZE_STRUCTURE_TYPE_DEVICE_P2P_PROPERTIES).flags =

@@ -38,7 +38,9 @@ void zeInitDrivers(uint32_t* count, ze_driver_handle_t* out, ze_init_driver_type
     write_handles(drivers, count, out);
 }
 
-void zeDriverGet(uint32_t* count, ze_driver_handle_t* out) { write_handles<Driver>({start_driver()}, count, out); }
+void zeDriverGet(uint32_t* count, ze_driver_handle_t* out) {
+    write_handles<Driver>({start_driver()}, count, out);
+}
 
 void zeDriverGetApiVersion(ze_driver_handle_t driver, ze_api_version_t* version) {
     get<Driver>(driver);

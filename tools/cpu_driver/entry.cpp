@@ -21,7 +21,8 @@ bool Function::offered(ze_api_version_t loader_version) const {
 // Marks a handle as inside a call. It has its own lock, so calls overlap here as they do in the caller.
 class Claim {
 public:
-    Claim(const void* handle, bool exclusive) : handle(handle), exclusive(exclusive), function(current_function) {
+    Claim(const void* handle, bool exclusive)
+        : handle(handle), exclusive(exclusive), function(current_function) {
         if (!handle) return;
         std::lock_guard guard(lock);
         for (Claim* other : claims)

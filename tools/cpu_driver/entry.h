@@ -1,5 +1,5 @@
 // What surrounds every entry point: the lock, call counts, thread rules and injected faults.
-// build.py puts each function of namespace `api` into its slot. One that returns nothing succeeds unless it throws.
+// build.py puts each function of namespace `api` into its slot. A void one succeeds unless it throws.
 #pragma once
 
 #include <type_traits>
@@ -40,15 +40,21 @@ Result entry(Arguments... arguments) {
     const void* handles[] = {as_handle(arguments)..., nullptr};
     Result returned{};
     auto body = [&] {
-        if constexpr (std::is_void_v<decltype(implementation(arguments...))>) implementation(arguments...);
-        else returned = implementation(arguments...);
-        if constexpr (std::is_pointer_v<Result>) return ZE_RESULT_SUCCESS;
-        else return returned;
+        if constexpr (std::is_void_v<decltype(implementation(arguments...))>)
+            implementation(arguments...);
+        else
+            returned = implementation(arguments...);
+        if constexpr (std::is_pointer_v<Result>)
+            return ZE_RESULT_SUCCESS;
+        else
+            return returned;
     };
     auto run = [](void* closure) { return (*static_cast<decltype(body)*>(closure))(); };
     ze_result_t result = dispatch(function, handles[0], handles[1], run, &body);
-    if constexpr (std::is_pointer_v<Result>) return returned;
-    else return result;
+    if constexpr (std::is_pointer_v<Result>)
+        return returned;
+    else
+        return result;
 }
 
 }  // namespace cpu_driver

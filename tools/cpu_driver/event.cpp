@@ -46,7 +46,8 @@ void zeEventCreate(ze_event_pool_handle_t handle, const ze_event_desc_t* desc, z
     auto pool = get<EventPool>(handle);
     uint32_t index = TYPED(desc, ZE_STRUCTURE_TYPE_EVENT_DESC).index;
     check_flags(desc->signal | desc->wait, 0x7);
-    REQUIRE(index < pool->capacity, INVALID_ARGUMENT, "index %u is outside a pool of %u", index, pool->capacity);
+    REQUIRE(index < pool->capacity, INVALID_ARGUMENT, "index %u is outside a pool of %u", index,
+            pool->capacity);
     REQUIRE(!pool->taken.count(index), INVALID_ARGUMENT, "index %u belongs to a live event", index);
     auto event = std::make_shared<Event>();
     event->index = index;
@@ -91,7 +92,8 @@ void zeCommandListAppendSignalEvent(ze_command_list_handle_t list, ze_event_hand
     Append(list, event, 0, nullptr).finish();
 }
 
-void zeCommandListAppendWaitOnEvents(ze_command_list_handle_t list, uint32_t count, ze_event_handle_t* events) {
+void zeCommandListAppendWaitOnEvents(ze_command_list_handle_t list, uint32_t count,
+                                     ze_event_handle_t* events) {
     DEREF(events);
     Append append(list, nullptr, count, events);
     append.command->blocks_later = true;
@@ -105,9 +107,9 @@ void zeCommandListAppendEventReset(ze_command_list_handle_t list, ze_event_handl
 }
 
 void zeCommandListAppendQueryKernelTimestamps(ze_command_list_handle_t list, uint32_t count,
-                                              ze_event_handle_t* events, void* destination, const size_t* offsets,
-                                              ze_event_handle_t signal, uint32_t wait_count,
-                                              ze_event_handle_t* waits) {
+                                              ze_event_handle_t* events, void* destination,
+                                              const size_t* offsets, ze_event_handle_t signal,
+                                              uint32_t wait_count, ze_event_handle_t* waits) {
     Append append(list, signal, wait_count, waits);
     DEREF(events);
     std::vector<std::pair<Ref<Event>, char*>> queries;

@@ -13,12 +13,15 @@ static bool opencl_has(const cl_image_format& format, cl_mem_object_type type) {
     cl->clGetSupportedImageFormats(opencl_context, CL_MEM_READ_WRITE, type, 0, nullptr, &count);
     std::vector<cl_image_format> formats(count);
     cl->clGetSupportedImageFormats(opencl_context, CL_MEM_READ_WRITE, type, count, formats.data(), nullptr);
-    return std::any_of(formats.begin(), formats.end(), [&](auto& other) { return !memcmp(&other, &format, sizeof format); });
+    return std::any_of(formats.begin(), formats.end(),
+                       [&](auto& other) { return !memcmp(&other, &format, sizeof format); });
 }
 
 static void choose_format(Image& image, const ze_image_format_t& format) {
     // In the order of ze_image_format_layout_t, whose later members are packed and media formats.
-    constexpr struct { uint32_t channels, bytes; } layouts[] = {{1, 1}, {1, 2}, {1, 4}, {2, 1}, {4, 1}, {2, 2}, {4, 2}, {2, 4}, {4, 4}};
+    constexpr struct {
+        uint32_t channels, bytes;
+    } layouts[] = {{1, 1}, {1, 2}, {1, 4}, {2, 1}, {4, 1}, {2, 2}, {4, 2}, {2, 4}, {4, 4}};
     // By ze_image_format_type_t, then for channels of 1, 2 and 4 bytes.
     constexpr cl_channel_type types[][3] = {
         {CL_UNSIGNED_INT8, CL_UNSIGNED_INT16, CL_UNSIGNED_INT32},
@@ -36,7 +39,11 @@ static void choose_format(Image& image, const ze_image_format_t& format) {
         swizzle += "RGBA01XD"[source];
     }
     swizzle.resize(channels);
-    cl_channel_order order = swizzle == "R" ? CL_R : swizzle == "RG" ? CL_RG : swizzle == "RGBA" ? CL_RGBA : swizzle == "BGRA" ? CL_BGRA : 0;
+    cl_channel_order order = swizzle == "R"      ? CL_R
+                             : swizzle == "RG"   ? CL_RG
+                             : swizzle == "RGBA" ? CL_RGBA
+                             : swizzle == "BGRA" ? CL_BGRA
+                                                 : 0;
     image.format = {order, types[format.type][bytes / 2]};
     image.pixel_size = channels * bytes;
 }
@@ -53,10 +60,12 @@ static cl_image_desc plan_image(Image& image, const ze_image_desc_t* desc) {
     case ZE_IMAGE_TYPE_3D: plan.image_type = CL_MEM_OBJECT_IMAGE3D, image.dimensions = 3; break;
     default: FAIL(UNSUPPORTED_FEATURE);
     }
-    size_t limit = device_info<size_t>(image.dimensions == 3 ? CL_DEVICE_IMAGE3D_MAX_WIDTH : CL_DEVICE_IMAGE2D_MAX_WIDTH);
+    size_t limit = device_info<size_t>(image.dimensions == 3 ? CL_DEVICE_IMAGE3D_MAX_WIDTH
+                                                             : CL_DEVICE_IMAGE2D_MAX_WIDTH);
     size_t given[] = {desc->width, desc->height, desc->depth};
     for (uint32_t axis = 0; axis < image.dimensions; ++axis) {
-        REQUIRE(given[axis] && given[axis] <= limit, INVALID_SIZE, "an extent of %zu is not within 1 to %zu", given[axis], limit);
+        REQUIRE(given[axis] && given[axis] <= limit, INVALID_SIZE, "an extent of %zu is not within 1 to %zu",
+                given[axis], limit);
         image.extent[axis] = given[axis];
     }
     plan.image_width = image.extent[0];
@@ -70,12 +79,14 @@ static cl_image_desc plan_image(Image& image, const ze_image_desc_t* desc) {
 
 namespace api {
 
-void zeImageGetProperties(ze_device_handle_t device, const ze_image_desc_t* desc, ze_image_properties_t* out) {
+void zeImageGetProperties(ze_device_handle_t device, const ze_image_desc_t* desc,
+                          ze_image_properties_t* out) {
     get<Device>(device);
     Image image;
     plan_image(image, desc);
     BLANK(out, ZE_STRUCTURE_TYPE_IMAGE_PROPERTIES).samplerFilterFlags = ZE_IMAGE_SAMPLER_FILTER_FLAG_POINT;
-    if (desc->format.type > ZE_IMAGE_FORMAT_TYPE_SINT) out->samplerFilterFlags |= ZE_IMAGE_SAMPLER_FILTER_FLAG_LINEAR;
+    if (desc->format.type > ZE_IMAGE_FORMAT_TYPE_SINT)
+        out->samplerFilterFlags |= ZE_IMAGE_SAMPLER_FILTER_FLAG_LINEAR;
 }
 
 void zeImageCreate(ze_context_handle_t handle, ze_device_handle_t device, const ze_image_desc_t* desc,
@@ -85,9 +96,11 @@ void zeImageCreate(ze_context_handle_t handle, ze_device_handle_t device, const 
     auto image = std::make_shared<Image>();
     cl_image_desc plan = plan_image(*image, desc);
     size_t size = image->extent[0] * image->extent[1] * image->extent[2] * image->pixel_size;
-    if (size > std::min<uint64_t>(MAX_ALLOCATION, device_info<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE))) FAIL(OUT_OF_DEVICE_MEMORY);
+    if (size > std::min<uint64_t>(MAX_ALLOCATION, device_info<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE)))
+        FAIL(OUT_OF_DEVICE_MEMORY);
     std::string fresh(size, char(FRESH_BYTE));
-    image->opencl = cl->clCreateImage(opencl_context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, &image->format, &plan, fresh.data(), nullptr);
+    image->opencl = cl->clCreateImage(opencl_context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
+                                      &image->format, &plan, fresh.data(), nullptr);
     if (!image->opencl) FAIL(OUT_OF_DEVICE_MEMORY);
     publish(image, context, out);
 }

@@ -19,7 +19,8 @@ struct Box {
 
     bool overlaps(const Box& other) const {
         for (int axis = 0; axis < 3; ++axis)
-            if (origin[axis] >= other.origin[axis] + other.extent[axis] || other.origin[axis] >= origin[axis] + extent[axis])
+            if (origin[axis] >= other.origin[axis] + other.extent[axis] ||
+                other.origin[axis] >= origin[axis] + extent[axis])
                 return false;
         return image == other.image;
     }
@@ -31,23 +32,26 @@ struct Box {
 enum class Direction { TO_MEMORY, FROM_MEMORY };
 
 // A pitch of 0 means that rows, or slices, follow each other without a gap.
-static void transfer(Append append, Direction direction, ze_image_handle_t image, const ze_image_region_t* region,
-                     const void* memory, size_t pitch, size_t slice_pitch) {
+static void transfer(Append append, Direction direction, ze_image_handle_t image,
+                     const ze_image_region_t* region, const void* memory, size_t pitch, size_t slice_pitch) {
     Box box(append, image, region);
     auto [width, height, depth] = box.extent;
     size_t row = width * box.image->pixel_size;
     if (!pitch) pitch = row;
     if (!slice_pitch || depth == 1) slice_pitch = pitch * height;
-    REQUIRE(pitch >= row && slice_pitch >= pitch * height, INVALID_SIZE, "a pitch is smaller than the region");
+    REQUIRE(pitch >= row && slice_pitch >= pitch * height, INVALID_SIZE,
+            "a pitch is smaller than the region");
     append.touch(locate(memory, (depth - 1) * slice_pitch + (height - 1) * pitch + row));
     if (box.image->dimensions < 3) slice_pitch = 0;
     append.finish([=](cl_command_queue queue) {
         cl_mem opencl = box.image->opencl;
         auto origin = box.origin.data(), extent = box.extent.data();
         check_opencl(direction == Direction::TO_MEMORY
-                ? cl->clEnqueueReadImage(queue, opencl, CL_TRUE, origin, extent, pitch, slice_pitch, const_cast<void*>(memory), 0, nullptr, nullptr)
-                : cl->clEnqueueWriteImage(queue, opencl, CL_TRUE, origin, extent, pitch, slice_pitch, memory, 0, nullptr, nullptr),
-            "copy the image");
+                         ? cl->clEnqueueReadImage(queue, opencl, CL_TRUE, origin, extent, pitch, slice_pitch,
+                                                  const_cast<void*>(memory), 0, nullptr, nullptr)
+                         : cl->clEnqueueWriteImage(queue, opencl, CL_TRUE, origin, extent, pitch, slice_pitch,
+                                                   memory, 0, nullptr, nullptr),
+                     "copy the image");
     });
 }
 
@@ -80,29 +84,34 @@ void zeCommandListAppendImageCopyRegion(ze_command_list_handle_t list, ze_image_
     copy_image({list, signal, wait_count, waits}, destination, to_region, source, from_region);
 }
 
-void zeCommandListAppendImageCopyToMemory(ze_command_list_handle_t list, void* memory, ze_image_handle_t image,
-                                          const ze_image_region_t* region, ze_event_handle_t signal,
-                                          uint32_t wait_count, ze_event_handle_t* waits) {
+void zeCommandListAppendImageCopyToMemory(ze_command_list_handle_t list, void* memory,
+                                          ze_image_handle_t image, const ze_image_region_t* region,
+                                          ze_event_handle_t signal, uint32_t wait_count,
+                                          ze_event_handle_t* waits) {
     transfer({list, signal, wait_count, waits}, Direction::TO_MEMORY, image, region, memory, 0, 0);
 }
 
 void zeCommandListAppendImageCopyFromMemory(ze_command_list_handle_t list, ze_image_handle_t image,
                                             const void* memory, const ze_image_region_t* region,
-                                            ze_event_handle_t signal, uint32_t wait_count, ze_event_handle_t* waits) {
+                                            ze_event_handle_t signal, uint32_t wait_count,
+                                            ze_event_handle_t* waits) {
     transfer({list, signal, wait_count, waits}, Direction::FROM_MEMORY, image, region, memory, 0, 0);
 }
 
-void zeCommandListAppendImageCopyToMemoryExt(ze_command_list_handle_t list, void* memory, ze_image_handle_t image,
-                                             const ze_image_region_t* region, uint32_t pitch, uint32_t slice_pitch,
-                                             ze_event_handle_t signal, uint32_t wait_count, ze_event_handle_t* waits) {
-    transfer({list, signal, wait_count, waits}, Direction::TO_MEMORY, image, region, memory, pitch, slice_pitch);
+void zeCommandListAppendImageCopyToMemoryExt(ze_command_list_handle_t list, void* memory,
+                                             ze_image_handle_t image, const ze_image_region_t* region,
+                                             uint32_t pitch, uint32_t slice_pitch, ze_event_handle_t signal,
+                                             uint32_t wait_count, ze_event_handle_t* waits) {
+    transfer({list, signal, wait_count, waits}, Direction::TO_MEMORY, image, region, memory, pitch,
+             slice_pitch);
 }
 
 void zeCommandListAppendImageCopyFromMemoryExt(ze_command_list_handle_t list, ze_image_handle_t image,
-                                               const void* memory, const ze_image_region_t* region, uint32_t pitch,
-                                               uint32_t slice_pitch, ze_event_handle_t signal, uint32_t wait_count,
-                                               ze_event_handle_t* waits) {
-    transfer({list, signal, wait_count, waits}, Direction::FROM_MEMORY, image, region, memory, pitch, slice_pitch);
+                                               const void* memory, const ze_image_region_t* region,
+                                               uint32_t pitch, uint32_t slice_pitch, ze_event_handle_t signal,
+                                               uint32_t wait_count, ze_event_handle_t* waits) {
+    transfer({list, signal, wait_count, waits}, Direction::FROM_MEMORY, image, region, memory, pitch,
+             slice_pitch);
 }
 
 }  // namespace api

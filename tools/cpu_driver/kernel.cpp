@@ -20,8 +20,8 @@ static cl_ulong work_group_info(const Kernel& kernel, cl_kernel_work_group_info 
 static uint32_t built_sub_group_size(const Kernel& kernel) {
     size_t group[3] = {limits().group_size, 1, 1}, size = 0;
     if (kernel.signature.group_size[0]) std::copy_n(kernel.signature.group_size.begin(), 3, group);
-    cl->clGetKernelSubGroupInfo(kernel.opencl, opencl_device, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, sizeof group,
-                                group, sizeof size, &size, nullptr);
+    cl->clGetKernelSubGroupInfo(kernel.opencl, opencl_device, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
+                                sizeof group, group, sizeof size, &size, nullptr);
     return std::max<size_t>(size, 1);
 }
 
@@ -34,8 +34,10 @@ static Argument make_argument(const Kernel& kernel, uint32_t index, size_t size,
     const Parameter& parameter = kernel.signature.parameters[index];
     const char* name = kernel.name.c_str();
     if (parameter.kind == Parameter::LOCAL) {
-        REQUIRE(!value, INVALID_ARGUMENT, "argument %u of %s is local memory, so its value must be null", index, name);
-        REQUIRE(size, INVALID_KERNEL_ARGUMENT_SIZE, "argument %u of %s asks for no local memory", index, name);
+        REQUIRE(!value, INVALID_ARGUMENT, "argument %u of %s is local memory, so its value must be null",
+                index, name);
+        REQUIRE(size, INVALID_KERNEL_ARGUMENT_SIZE, "argument %u of %s asks for no local memory", index,
+                name);
         return {true, size, "", nullptr};
     }
     REQUIRE(parameter.size ? size == parameter.size : size > 0, INVALID_KERNEL_ARGUMENT_SIZE,
@@ -49,7 +51,8 @@ static Argument make_argument(const Kernel& kernel, uint32_t index, size_t size,
     if (parameter.kind == Parameter::IMAGE) {
         auto image = get<Image>(pointer);
         REQUIRE(image->dimensions == parameter.image_dimensions, INVALID_ARGUMENT,
-                "argument %u of %s is a %uD image, not %uD", index, name, parameter.image_dimensions, image->dimensions);
+                "argument %u of %s is a %uD image, not %uD", index, name, parameter.image_dimensions,
+                image->dimensions);
         REQUIRE(image->writable || !parameter.writes_image, INVALID_ARGUMENT,
                 "argument %u of %s is written, but the image lacks ZE_IMAGE_FLAG_KERNEL_WRITE", index, name);
         return {true, size, bytes_of(image->opencl), image};
@@ -60,9 +63,11 @@ static Argument make_argument(const Kernel& kernel, uint32_t index, size_t size,
     }
     if (pointer) {
         auto allocation = locate_unified(pointer, 0);
-        REQUIRE(allocation->size <= MAX_ALLOCATION || kernel.module().program.has_flag("greater-than-4GB-buffer-required"),
-                INVALID_ARGUMENT, "argument %u of %s is over 4 GB, which needs -ze-opt-greater-than-4GB-buffer-required",
-                index, name);
+        REQUIRE(allocation->size <= MAX_ALLOCATION ||
+                    kernel.module().program.has_flag("greater-than-4GB-buffer-required"),
+                INVALID_ARGUMENT,
+                "argument %u of %s is over 4 GB, which needs -ze-opt-greater-than-4GB-buffer-required", index,
+                name);
         argument.object = allocation;
     }
     return argument;
@@ -103,14 +108,15 @@ void zeKernelSetGroupSize(ze_kernel_handle_t handle, uint32_t x, uint32_t y, uin
     Size3 size{x, y, z}, required = kernel->signature.group_size;
     REQUIRE(x && y && z && double(x) * y * z <= limits().group_size, INVALID_GROUP_SIZE_DIMENSION,
             "a group of %u x %u x %u is not within 1 to %u items", x, y, z, limits().group_size);
-    REQUIRE(!required[0] || size == required, INVALID_GROUP_SIZE_DIMENSION, "%s requires a group of %u x %u x %u",
-            kernel->name.c_str(), required[0], required[1], required[2]);
+    REQUIRE(!required[0] || size == required, INVALID_GROUP_SIZE_DIMENSION,
+            "%s requires a group of %u x %u x %u", kernel->name.c_str(), required[0], required[1],
+            required[2]);
     kernel->group_size = size;
 }
 
 // Like Intel's GPU driver, this takes no notice of a size that the kernel requires.
-void zeKernelSuggestGroupSize(ze_kernel_handle_t kernel, uint32_t global_x, uint32_t global_y, uint32_t global_z,
-                              uint32_t* x, uint32_t* y, uint32_t* z) {
+void zeKernelSuggestGroupSize(ze_kernel_handle_t kernel, uint32_t global_x, uint32_t global_y,
+                              uint32_t global_z, uint32_t* x, uint32_t* y, uint32_t* z) {
     get<Kernel>(kernel);
     REQUIRE(global_x && global_y && global_z, INVALID_GLOBAL_WIDTH_DIMENSION, "the global size is 0");
     uint32_t room = std::min(limits().group_size, 256u);

@@ -7,13 +7,16 @@ namespace cpu_driver {
 // A kernel's state at the moment it was appended.
 struct Launch {
     Launch(Append& append, ze_kernel_handle_t handle)
-        : kernel(append.use<Kernel>(handle)), arguments(kernel->arguments), group_size(kernel->group_size),
+        : kernel(append.use<Kernel>(handle)),
+          arguments(kernel->arguments),
+          group_size(kernel->group_size),
           global_offset(kernel->global_offset) {
         const char* name = kernel->name.c_str();
-        REQUIRE(append.list->group == COMPUTE_GROUP, INVALID_COMMAND_LIST_TYPE, "a copy-only list can't run %s", name);
+        REQUIRE(append.list->group == COMPUTE_GROUP, INVALID_COMMAND_LIST_TYPE,
+                "a copy-only list can't run %s", name);
         Device* built_for = kernel->module().device.get();
-        REQUIRE(built_for == append.list->device.get() || built_for == append.list->device->root, INVALID_ARGUMENT,
-                "%s was built for another device than the list's", name);
+        REQUIRE(built_for == append.list->device.get() || built_for == append.list->device->root,
+                INVALID_ARGUMENT, "%s was built for another device than the list's", name);
         size_t local_memory = kernel->local_memory;
         for (size_t i = 0; i < arguments.size(); ++i) {
             auto& [set, size, bytes, object] = arguments[i];
@@ -21,14 +24,19 @@ struct Launch {
             REQUIRE(set, INVALID_ARGUMENT, "argument %zu of %s is not set", i, name);
             if (kind == Parameter::LOCAL) local_memory += std::min<size_t>(size, UINT32_MAX);
             if (!object) continue;
-            REQUIRE(object->alive, INVALID_ARGUMENT, "the %s in argument %zu of %s was released", object->kind, i, name);
-            if (kind == Parameter::GLOBAL) append.touch(std::static_pointer_cast<Allocation>(object));
-            else append.hold(object);
+            REQUIRE(object->alive, INVALID_ARGUMENT, "the %s in argument %zu of %s was released",
+                    object->kind, i, name);
+            if (kind == Parameter::GLOBAL)
+                append.touch(std::static_pointer_cast<Allocation>(object));
+            else
+                append.hold(object);
         }
         REQUIRE(local_memory <= limits().local_memory, OUT_OF_DEVICE_MEMORY,
-                "%s needs %zu bytes of local memory, and the device has %u", name, local_memory, limits().local_memory);
+                "%s needs %zu bytes of local memory, and the device has %u", name, local_memory,
+                limits().local_memory);
         for (auto& library : kernel->module().libraries) {
-            REQUIRE(library->alive, INVALID_MODULE_UNLINKED, "a module that %s imports from was destroyed", name);
+            REQUIRE(library->alive, INVALID_MODULE_UNLINKED, "a module that %s imports from was destroyed",
+                    name);
             append.hold(library);
         }
         append.command->runs_kernel = true;
@@ -46,7 +54,8 @@ struct Launch {
         for (size_t i = 0; i < arguments.size(); ++i) check_opencl(set_argument(i), "set an argument");
         // Level Zero has no count of dimensions; Intel's GPU driver gives get_work_dim() the last one in use.
         cl_uint dimensions = global[2] > 1 || offset[2] ? 3 : global[1] > 1 || offset[1] ? 2 : 1;
-        check_opencl(cl->clEnqueueNDRangeKernel(queue, kernel->opencl, dimensions, offset, global, local, 0, nullptr, nullptr),
+        check_opencl(cl->clEnqueueNDRangeKernel(queue, kernel->opencl, dimensions, offset, global, local, 0,
+                                                nullptr, nullptr),
                      "launch the kernel");
     }
 
@@ -65,15 +74,17 @@ struct Launch {
 };
 
 static void finish_launch(Append& append, ze_kernel_handle_t kernel, const ze_group_count_t& groups) {
-    REQUIRE(groups.groupCountX && groups.groupCountY && groups.groupCountZ, INVALID_ARGUMENT, "a group count is 0");
-    append.finish([launch = Launch(append, kernel), groups](cl_command_queue queue) { launch.enqueue(queue, groups); });
+    REQUIRE(groups.groupCountX && groups.groupCountY && groups.groupCountZ, INVALID_ARGUMENT,
+            "a group count is 0");
+    append.finish(
+        [launch = Launch(append, kernel), groups](cl_command_queue queue) { launch.enqueue(queue, groups); });
 }
 
 namespace api {
 
 void zeCommandListAppendLaunchKernel(ze_command_list_handle_t list, ze_kernel_handle_t kernel,
-                                     const ze_group_count_t* groups, ze_event_handle_t signal, uint32_t wait_count,
-                                     ze_event_handle_t* waits) {
+                                     const ze_group_count_t* groups, ze_event_handle_t signal,
+                                     uint32_t wait_count, ze_event_handle_t* waits) {
     Append append(list, signal, wait_count, waits);
     finish_launch(append, kernel, DEREF(groups));
 }
@@ -83,8 +94,8 @@ void zeCommandListAppendLaunchCooperativeKernel(ze_command_list_handle_t list, z
                                                 uint32_t wait_count, ze_event_handle_t* waits) {
     Append append(list, signal, wait_count, waits);
     auto [x, y, z] = DEREF(groups);
-    REQUIRE(double(x) * y * z <= limits().cores, INVALID_ARGUMENT, "at most %u groups can run together, not %u x %u x %u",
-            limits().cores, x, y, z);
+    REQUIRE(double(x) * y * z <= limits().cores, INVALID_ARGUMENT,
+            "at most %u groups can run together, not %u x %u x %u", limits().cores, x, y, z);
     finish_launch(append, kernel, *groups);
 }
 
@@ -93,8 +104,11 @@ void zeCommandListAppendLaunchKernelIndirect(ze_command_list_handle_t list, ze_k
                                              uint32_t wait_count, ze_event_handle_t* waits) {
     Append append(list, signal, wait_count, waits);
     append.touch(locate_unified(groups, sizeof *groups));
-    REQUIRE(reinterpret_cast<uintptr_t>(groups) % 4 == 0, UNSUPPORTED_ALIGNMENT, "the counts are not aligned to 4 bytes");
-    append.finish([launch = Launch(append, kernel), groups](cl_command_queue queue) { launch.enqueue(queue, *groups); });
+    REQUIRE(reinterpret_cast<uintptr_t>(groups) % 4 == 0, UNSUPPORTED_ALIGNMENT,
+            "the counts are not aligned to 4 bytes");
+    append.finish([launch = Launch(append, kernel), groups](cl_command_queue queue) {
+        launch.enqueue(queue, *groups);
+    });
 }
 
 }  // namespace api

@@ -10,7 +10,8 @@
 
 namespace cpu_driver {
 
-// Freed addresses stay reserved for a while, so that a stale pointer is recognised and not taken for new memory.
+// Freed addresses stay reserved for a while, so that a stale pointer is recognised and not taken for new
+// memory.
 constexpr size_t QUARANTINED = 256;
 // Only this much at each end of an allocation gets FRESH_BYTE, so that a huge one costs no real memory.
 constexpr size_t DIRTIED = 16 << 20;
@@ -108,7 +109,8 @@ static bool lifts_size_limit(const void* next) {
 
 static bool relaxed(const ze_device_mem_alloc_desc_t* desc) {
     check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC).flags, 0x7);
-    REQUIRE(desc->ordinal == 0, INVALID_ARGUMENT, "memory ordinal %u, but the device has one memory", desc->ordinal);
+    REQUIRE(desc->ordinal == 0, INVALID_ARGUMENT, "memory ordinal %u, but the device has one memory",
+            desc->ordinal);
     return lifts_size_limit(desc->pNext);
 }
 
@@ -121,8 +123,8 @@ static void allocate(const Ref<Context>& context, ze_memory_type_t type, Ref<Dev
                      size_t alignment, bool unlimited, void** out) {
     DEREF(out) = nullptr;
     REQUIRE(size, UNSUPPORTED_SIZE, "the size is 0");
-    REQUIRE(!alignment || is_power_of_two(alignment), UNSUPPORTED_ALIGNMENT, "alignment %zu is not a power of two",
-            alignment);
+    REQUIRE(!alignment || is_power_of_two(alignment), UNSUPPORTED_ALIGNMENT,
+            "alignment %zu is not a power of two", alignment);
     if (alignment > MAX_ALLOCATION) FAIL(UNSUPPORTED_ALIGNMENT);
     if (size > MAX_ALLOCATION && !unlimited) FAIL(UNSUPPORTED_SIZE);
     auto exhausted = device ? ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY : ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
@@ -160,8 +162,8 @@ static void set_resident(Allocation& allocation, bool resident) {
     allocation.resident = resident;
 }
 
-static void change_residency(ze_context_handle_t handle, ze_device_handle_t device, void* pointer, size_t size,
-                             bool resident) {
+static void change_residency(ze_context_handle_t handle, ze_device_handle_t device, void* pointer,
+                             size_t size, bool resident) {
     auto context = get<Context>(handle);
     context->member(device);
     auto allocation = locate_unified(pointer, size);
@@ -211,8 +213,8 @@ void zeMemFree(ze_context_handle_t handle, void* pointer) {
     }
 }
 
-void zeMemGetAllocProperties(ze_context_handle_t handle, const void* pointer, ze_memory_allocation_properties_t* out,
-                             ze_device_handle_t* device) {
+void zeMemGetAllocProperties(ze_context_handle_t handle, const void* pointer,
+                             ze_memory_allocation_properties_t* out, ze_device_handle_t* device) {
     auto context = get<Context>(handle);
     BLANK(out, ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES);
     if (device) *device = nullptr;
@@ -232,11 +234,13 @@ void zeMemGetAddressRange(ze_context_handle_t handle, const void* pointer, void*
     if (size) *size = allocation->size;
 }
 
-void zeContextMakeMemoryResident(ze_context_handle_t context, ze_device_handle_t device, void* pointer, size_t size) {
+void zeContextMakeMemoryResident(ze_context_handle_t context, ze_device_handle_t device, void* pointer,
+                                 size_t size) {
     change_residency(context, device, pointer, size, true);
 }
 
-void zeContextEvictMemory(ze_context_handle_t context, ze_device_handle_t device, void* pointer, size_t size) {
+void zeContextEvictMemory(ze_context_handle_t context, ze_device_handle_t device, void* pointer,
+                          size_t size) {
     change_residency(context, device, pointer, size, false);
 }
 

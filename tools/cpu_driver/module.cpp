@@ -10,7 +10,7 @@ struct BuildLog : Object {
 };
 
 cl_program Module::linked() const {
-    REQUIRE(program.built, INVALID_MODULE_UNLINKED, "the module has imports that are not linked yet");
+    if (!program.built) FAIL(INVALID_MODULE_UNLINKED);
     return program.built.get();
 }
 
@@ -23,16 +23,21 @@ static void publish_log(const std::string& text, ze_module_build_log_handle_t* o
 
 static Program read_program(const ze_module_desc_t& desc) {
     REQUIRE(desc.format <= ZE_MODULE_FORMAT_NATIVE, INVALID_ENUMERATION, "unknown format %u", desc.format);
-    if (desc.format == ZE_MODULE_FORMAT_NATIVE) return Program::from_native_binary(desc.pInputModule, desc.inputSize);
+    if (desc.format == ZE_MODULE_FORMAT_NATIVE)
+        return Program::from_native_binary(desc.pInputModule, desc.inputSize);
     Program program;
-    auto add = [&](const uint8_t* bytes, size_t size, const char* flags, const ze_module_constants_t* constants) {
+    auto add = [&](const uint8_t* bytes, size_t size, const char* flags,
+                   const ze_module_constants_t* constants) {
         program.parts.emplace_back(bytes, size, constants);
         if (flags) program.flags.append(flags).append(" ");
     };
-    if (auto many = extension<ze_module_program_exp_desc_t>(desc.pNext, ZE_STRUCTURE_TYPE_MODULE_PROGRAM_EXP_DESC)) {
-        REQUIRE(many->count && many->inputSizes && many->pInputModules, INVALID_ARGUMENT, "the program has no modules");
+    if (auto many =
+            extension<ze_module_program_exp_desc_t>(desc.pNext, ZE_STRUCTURE_TYPE_MODULE_PROGRAM_EXP_DESC)) {
+        REQUIRE(many->count && many->inputSizes && many->pInputModules, INVALID_ARGUMENT,
+                "the program has no modules");
         for (uint32_t i = 0; i < many->count; ++i)
-            add(many->pInputModules[i], many->inputSizes[i], many->pBuildFlags ? many->pBuildFlags[i] : nullptr,
+            add(many->pInputModules[i], many->inputSizes[i],
+                many->pBuildFlags ? many->pBuildFlags[i] : nullptr,
                 many->pConstants ? many->pConstants[i] : nullptr);
     } else {
         add(desc.pInputModule, desc.inputSize, desc.pBuildFlags, desc.pConstants);
@@ -44,8 +49,8 @@ static Program compile(const ze_module_desc_t& desc, std::string& log) {
     Unlocked unlocked;
     Program program = read_program(desc);
     if (desc.format == ZE_MODULE_FORMAT_NATIVE) return program;
-    bool awaits_link = program.has_flag("-library-compilation") && !program.unresolved().empty();
-    if (!awaits_link && !program.build(log)) FAIL(MODULE_BUILD_FAILURE);
+    // Unresolved imports are no error yet: the module waits for zeModuleDynamicLink.
+    if (!program.build(log) && program.unresolved().empty()) FAIL(MODULE_BUILD_FAILURE);
     // The compiler registers its destructors on first use.
     static std::once_flag once;
     std::call_once(once, guard_exit);
@@ -118,8 +123,9 @@ void zeModuleDynamicLink(uint32_t count, ze_module_handle_t* handles, ze_module_
         check_same_context(*modules[0], *modules[i]);
     }
     std::string log;
-    bool linked = std::all_of(modules.begin(), modules.end(),
-                              [&](auto& module) { return module->program.built || link(*module, modules, log); });
+    bool linked = std::all_of(modules.begin(), modules.end(), [&](auto& module) {
+        return module->program.built || link(*module, modules, log);
+    });
     publish_log(log, log_out);
     if (!linked) FAIL(MODULE_LINK_FAILURE);
 }
@@ -135,16 +141,18 @@ void zeModuleGetNativeBinary(ze_module_handle_t handle, size_t* size, uint8_t* o
     std::string& binary = module->native_binary;
     if (binary.empty()) binary = module->program.native_binary();
     if (out) {
-        REQUIRE(DEREF(size) >= binary.size(), INVALID_SIZE, "the binary needs %zu bytes, not %zu", binary.size(), *size);
+        REQUIRE(DEREF(size) >= binary.size(), INVALID_SIZE, "the binary needs %zu bytes, not %zu",
+                binary.size(), *size);
         memcpy(out, binary.data(), binary.size());
     }
     DEREF(size) = binary.size();
 }
 
-void zeModuleGetGlobalPointer(ze_module_handle_t handle, const char* name, size_t* size_out, void** pointer_out) {
+void zeModuleGetGlobalPointer(ze_module_handle_t handle, const char* name, size_t* size_out,
+                              void** pointer_out) {
     using Query = cl_int (*)(cl_device_id, cl_program, const char*, size_t*, void**);
-    static auto query = reinterpret_cast<Query>(
-        cl->clGetExtensionFunctionAddressForPlatform(opencl_platform, "clGetDeviceGlobalVariablePointerINTEL"));
+    static auto query = reinterpret_cast<Query>(cl->clGetExtensionFunctionAddressForPlatform(
+        opencl_platform, "clGetDeviceGlobalVariablePointerINTEL"));
     auto module = get<Module>(handle);
     DEREF(name);
     if (!query) FAIL(UNSUPPORTED_FEATURE);
@@ -165,7 +173,8 @@ void zeModuleGetKernelNames(ze_module_handle_t handle, uint32_t* count, const ch
 }
 
 void zeModuleGetProperties(ze_module_handle_t handle, ze_module_properties_t* out) {
-    bool imports = !get<Module>(handle)->program.unresolved().empty();
+    auto module = get<Module>(handle);
+    bool imports = !module->program.built || !module->libraries.empty();
     BLANK(out, ZE_STRUCTURE_TYPE_MODULE_PROPERTIES).flags = imports ? ZE_MODULE_PROPERTY_FLAG_IMPORTS : 0;
 }
 

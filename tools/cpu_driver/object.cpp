@@ -26,8 +26,9 @@ const Ref<Object>& look_up(const void* handle, const char* kind) {
     REQUIRE(handle, INVALID_NULL_HANDLE, "the %s handle is null", kind);
     auto id = reinterpret_cast<uintptr_t>(handle);
     auto found = objects.find(id);
-    REQUIRE(found != objects.end(), INVALID_ARGUMENT, "%s %p %s", kind, handle,
-            id >= FIRST_HANDLE && id < next_handle ? "was already destroyed" : "is not a handle of this driver");
+    REQUIRE(
+        found != objects.end(), INVALID_ARGUMENT, "%s %p %s", kind, handle,
+        id >= FIRST_HANDLE && id < next_handle ? "was already destroyed" : "is not a handle of this driver");
     REQUIRE(!strcmp(found->second->kind, kind), INVALID_ARGUMENT, "handle %p is of kind %s, not %s", handle,
             found->second->kind, kind);
     return found->second;
@@ -52,12 +53,14 @@ void check_same_context(const Object& user, const Object& used) {
 void list_leaks() {
     std::lock_guard guard(driver_lock);
     for (auto& [id, object] : objects)
-        if (!object->owned_by_driver) fprintf(stderr, "cpu_driver: leaked %s %p\n", object->kind, object->handle());
+        if (!object->owned_by_driver)
+            fprintf(stderr, "cpu_driver: leaked %s %p\n", object->kind, object->handle());
 }
 
 CPU_DRIVER_EXPORT uint64_t l0pyCpuDriverLiveObjects() {
     std::lock_guard guard(driver_lock);
-    return std::count_if(objects.begin(), objects.end(), [](auto& item) { return !item.second->owned_by_driver; });
+    return std::count_if(objects.begin(), objects.end(),
+                         [](auto& item) { return !item.second->owned_by_driver; });
 }
 
 }  // namespace cpu_driver

@@ -78,7 +78,8 @@ Ref<T> get(const void* handle) {
 
 template <class T, class Handle>
 void write_handles(const std::vector<Ref<T>>& objects, uint32_t* count, Handle* out) {
-    for (uint32_t i = 0, n = to_write(count, out, objects.size()); i < n; ++i) objects[i]->write_handle(out + i);
+    for (uint32_t i = 0, n = to_write(count, out, objects.size()); i < n; ++i)
+        objects[i]->write_handle(out + i);
 }
 
 }  // namespace cpu_driver

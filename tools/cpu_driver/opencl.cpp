@@ -15,7 +15,8 @@ bool open_opencl() {
     void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library) return refuse(dlerror());
     auto find = reinterpret_cast<void* (*)(const char*)>(dlsym(library, "clGetExtensionFunctionAddress"));
-    auto platforms = reinterpret_cast<decltype(&clGetPlatformIDs)>(find ? find("clIcdGetPlatformIDsKHR") : nullptr);
+    auto platforms =
+        reinterpret_cast<decltype(&clGetPlatformIDs)>(find ? find("clIcdGetPlatformIDsKHR") : nullptr);
     if (!platforms || platforms(1, &opencl_platform, nullptr)) return refuse("the library has no platform");
     cl = *reinterpret_cast<cl_icd_dispatch**>(opencl_platform);
     if (cl->clGetDeviceIDs(opencl_platform, CL_DEVICE_TYPE_CPU, 1, &opencl_device, nullptr))
@@ -27,7 +28,8 @@ bool open_opencl() {
 
 cl_command_queue new_opencl_queue() {
     cl_int status;
-    cl_command_queue queue = cl->clCreateCommandQueueWithProperties(opencl_context, opencl_device, nullptr, &status);
+    cl_command_queue queue =
+        cl->clCreateCommandQueueWithProperties(opencl_context, opencl_device, nullptr, &status);
     check_opencl(status, "create a queue");
     return queue;
 }

@@ -14,7 +14,8 @@ namespace cpu_driver {
 
 static void at_exit(int status, void*) {
     if (!in_forked_child && stop_engines()) return;
-    // The OpenCL runtime's destructors crash under a running kernel, and in a child wait for threads it lacks.
+    // The OpenCL runtime's destructors crash under a running kernel, and in a child wait for threads it
+    // lacks.
     list_leaks_on_request();
     fflush(nullptr);
     _exit(status);

@@ -9,7 +9,9 @@ namespace cpu_driver {
 
 static bool starts_with(const std::string& text, const char* prefix) { return text.rfind(prefix, 0) == 0; }
 
-static OpenclProgram own(cl_program program) { return program ? OpenclProgram(program, cl->clReleaseProgram) : nullptr; }
+static OpenclProgram own(cl_program program) {
+    return program ? OpenclProgram(program, cl->clReleaseProgram) : nullptr;
+}
 
 static std::string opencl_options(const std::string& flags) {
     std::istringstream stream(flags);
@@ -26,9 +28,12 @@ static std::string opencl_options(const std::string& flags) {
 static bool log_step(const OpenclProgram& program, cl_int status, std::string& log) {
     if (status == CL_SUCCESS) return true;
     size_t size = 0;
-    if (program) cl->clGetProgramBuildInfo(program.get(), opencl_device, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
+    if (program)
+        cl->clGetProgramBuildInfo(program.get(), opencl_device, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
     std::string text(size, '\0');
-    if (size) cl->clGetProgramBuildInfo(program.get(), opencl_device, CL_PROGRAM_BUILD_LOG, size, text.data(), nullptr);
+    if (size)
+        cl->clGetProgramBuildInfo(program.get(), opencl_device, CL_PROGRAM_BUILD_LOG, size, text.data(),
+                                  nullptr);
     log += text.c_str() + ("\nOpenCL error " + std::to_string(status) + "\n");
     return false;
 }
@@ -55,7 +60,8 @@ static bool sub_group_sizes_exist(const Spirv& part, std::string& log) {
     auto& sizes = limits().sub_group_sizes;
     for (auto& [name, signature] : part.kernels) {
         if (uint32_t size = signature.sub_group_size; size && !std::count(sizes.begin(), sizes.end(), size)) {
-            log += "error: kernel " + name + " requires the unsupported sub-group size " + std::to_string(size) + "\n";
+            log += "error: kernel " + name + " requires the unsupported sub-group size " +
+                   std::to_string(size) + "\n";
             return false;
         }
     }
@@ -67,9 +73,10 @@ bool Program::build(std::string& log) {
     std::vector<OpenclProgram> inputs;
     cl_int status;
     for (auto& part : parts) {
-            if (!sub_group_sizes_exist(part, log)) return false;
-            inputs.push_back(own(cl->clCreateProgramWithIL(opencl_context, part.words.data(), part.words.size() * 4, &status)));
-            if (!log_step(inputs.back(), status, log)) return false;
+        if (!sub_group_sizes_exist(part, log)) return false;
+        inputs.push_back(own(
+            cl->clCreateProgramWithIL(opencl_context, part.words.data(), part.words.size() * 4, &status)));
+        if (!log_step(inputs.back(), status, log)) return false;
     }
     OpenclProgram result = inputs[0];
     if (inputs.size() == 1) {
@@ -77,11 +84,13 @@ bool Program::build(std::string& log) {
     } else {
         std::vector<cl_program> compiled;
         for (auto& input : inputs) {
-            status = cl->clCompileProgram(input.get(), 1, &opencl_device, options.c_str(), 0, nullptr, nullptr, nullptr, nullptr);
+            status = cl->clCompileProgram(input.get(), 1, &opencl_device, options.c_str(), 0, nullptr,
+                                          nullptr, nullptr, nullptr);
             if (!log_step(input, status, log)) return false;
             compiled.push_back(input.get());
         }
-        result = own(cl->clLinkProgram(opencl_context, 1, &opencl_device, "", compiled.size(), compiled.data(), nullptr, nullptr, &status));
+        result = own(cl->clLinkProgram(opencl_context, 1, &opencl_device, "", compiled.size(),
+                                       compiled.data(), nullptr, nullptr, &status));
     }
     if (log_step(result, status, log)) built = result;
     return bool(built);
@@ -99,10 +108,12 @@ std::string Program::native_binary() const {
     std::string binary, body;
     if (built) {
         size_t size = 0;
-        check_opencl(cl->clGetProgramInfo(built.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr), "size a binary");
+        check_opencl(cl->clGetProgramInfo(built.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
+                     "size a binary");
         binary.resize(size);
         char* target = binary.data();
-        check_opencl(cl->clGetProgramInfo(built.get(), CL_PROGRAM_BINARIES, sizeof target, &target, nullptr), "give a binary");
+        check_opencl(cl->clGetProgramInfo(built.get(), CL_PROGRAM_BINARIES, sizeof target, &target, nullptr),
+                     "give a binary");
     }
     auto add = [&](std::string_view field) { body.append(encode(field.size())).append(field); };
     add(flags);
@@ -125,7 +136,8 @@ Program Program::from_native_binary(const uint8_t* bytes, size_t size) {
         memcpy(&length, take(sizeof length).data(), sizeof length);
         return take(length);
     };
-    REQUIRE(take(NATIVE_MAGIC.size()) == NATIVE_MAGIC, INVALID_NATIVE_BINARY, "the input is not a native binary of this driver");
+    REQUIRE(take(NATIVE_MAGIC.size()) == NATIVE_MAGIC, INVALID_NATIVE_BINARY,
+            "the input is not a native binary of this driver");
     auto hash = take(sizeof(size_t));
     REQUIRE(hash == hash_of(rest), INVALID_NATIVE_BINARY, "the native binary is damaged");
 
@@ -138,9 +150,11 @@ Program Program::from_native_binary(const uint8_t* bytes, size_t size) {
     }
     if (size_t length = binary.size()) {
         auto start = reinterpret_cast<const unsigned char*>(binary.data());
-        program.built = own(cl->clCreateProgramWithBinary(opencl_context, 1, &opencl_device, &length, &start, nullptr, nullptr));
+        program.built = own(cl->clCreateProgramWithBinary(opencl_context, 1, &opencl_device, &length, &start,
+                                                          nullptr, nullptr));
         // It may come from another OpenCL runtime or processor.
-        if (!program.built || cl->clBuildProgram(program.built.get(), 1, &opencl_device, "", nullptr, nullptr))
+        if (!program.built ||
+            cl->clBuildProgram(program.built.get(), 1, &opencl_device, "", nullptr, nullptr))
             FAIL(INVALID_NATIVE_BINARY);
     }
     return program;

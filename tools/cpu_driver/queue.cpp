@@ -8,9 +8,10 @@ void Stream::configure(const Context& owner, ze_device_handle_t handle, const ze
     check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC).flags, 0x7);
     check_group(desc->ordinal);
     REQUIRE(desc->index < QUEUES_PER_GROUP, INVALID_ARGUMENT, "the queue group has no queue %u", desc->index);
-    REQUIRE(desc->mode <= ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS, INVALID_ENUMERATION, "unknown mode %u", desc->mode);
-    REQUIRE(desc->priority <= ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH, INVALID_ENUMERATION, "unknown priority %u",
-            desc->priority);
+    REQUIRE(desc->mode <= ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS, INVALID_ENUMERATION, "unknown mode %u",
+            desc->mode);
+    REQUIRE(desc->priority <= ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH, INVALID_ENUMERATION,
+            "unknown priority %u", desc->priority);
     device = owner.member(handle);
     group = desc->ordinal;
     synchronous = desc->mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS;
@@ -23,21 +24,21 @@ ze_result_t Stream::synchronize(uint64_t timeout) {
 static void check_executable(const Queue& queue, const CommandList& list) {
     check_same_context(queue, list);
     REQUIRE(!list.immediate, INVALID_COMMAND_LIST_TYPE, "an immediate list can't be executed");
-    REQUIRE(list.group == queue.group, INVALID_COMMAND_LIST_TYPE, "the list is for queue group %u, the queue for %u",
-            list.group, queue.group);
+    REQUIRE(list.group == queue.group, INVALID_COMMAND_LIST_TYPE,
+            "the list is for queue group %u, the queue for %u", list.group, queue.group);
     REQUIRE(list.device == queue.device, INVALID_ARGUMENT, "the list is for another device than the queue");
     REQUIRE(list.closed, INVALID_ARGUMENT, "the list is still open");
     REQUIRE(!list.in_flight, HANDLE_OBJECT_IN_USE, "the list is still in flight");
     for (auto& command : list.commands)
         for (auto& object : command->uses)
-            REQUIRE(object->alive, INVALID_ARGUMENT, "the %s that %s recorded was released since", object->kind,
-                    command->function);
+            REQUIRE(object->alive, INVALID_ARGUMENT, "the %s that %s recorded was released since",
+                    object->kind, command->function);
 }
 
 namespace api {
 
-void zeCommandQueueCreate(ze_context_handle_t handle, ze_device_handle_t device, const ze_command_queue_desc_t* desc,
-                          ze_command_queue_handle_t* out) {
+void zeCommandQueueCreate(ze_context_handle_t handle, ze_device_handle_t device,
+                          const ze_command_queue_desc_t* desc, ze_command_queue_handle_t* out) {
     auto context = get<Context>(handle);
     auto queue = std::make_shared<Queue>();
     queue->configure(*context, device, desc);
@@ -47,7 +48,8 @@ void zeCommandQueueCreate(ze_context_handle_t handle, ze_device_handle_t device,
 void zeCommandQueueDestroy(ze_command_queue_handle_t queue) { destroy(*get<Queue>(queue)); }
 
 ze_result_t zeCommandQueueExecuteCommandLists(ze_command_queue_handle_t handle, uint32_t count,
-                                              ze_command_list_handle_t* handles, ze_fence_handle_t fence_handle) {
+                                              ze_command_list_handle_t* handles,
+                                              ze_fence_handle_t fence_handle) {
     auto queue = get<Queue>(handle);
     REQUIRE(count, INVALID_SIZE, "there is no list to execute");
     DEREF(handles);
@@ -62,7 +64,8 @@ ze_result_t zeCommandQueueExecuteCommandLists(ze_command_queue_handle_t handle, 
     if (fence) {
         REQUIRE(fence->parent == queue, INVALID_SYNCHRONIZATION_OBJECT, "the fence belongs to another queue");
         REQUIRE(!fence->in_flight, INVALID_SYNCHRONIZATION_OBJECT, "the fence is in use by work in flight");
-        REQUIRE(!fence->signalled, INVALID_SYNCHRONIZATION_OBJECT, "the fence was not reset since its last signal");
+        REQUIRE(!fence->signalled, INVALID_SYNCHRONIZATION_OBJECT,
+                "the fence was not reset since its last signal");
     }
     for (auto& list : lists) {
         for (auto& command : list->commands) submit(queue, list, command, fence);

@@ -17,11 +17,17 @@ void zeSamplerCreate(ze_context_handle_t handle, ze_device_handle_t device, cons
     context->member(device);
     TYPED(desc, ZE_STRUCTURE_TYPE_SAMPLER_DESC);
     REQUIRE(desc->addressMode < std::size(modes) && desc->filterMode <= ZE_SAMPLER_FILTER_MODE_LINEAR,
-            INVALID_ENUMERATION, "unknown address mode %u or filter mode %u", desc->addressMode, desc->filterMode);
-    cl_filter_mode filter = desc->filterMode == ZE_SAMPLER_FILTER_MODE_LINEAR ? CL_FILTER_LINEAR : CL_FILTER_NEAREST;
-    cl_sampler_properties properties[] = {CL_SAMPLER_NORMALIZED_COORDS, desc->isNormalized != 0,
-                                          CL_SAMPLER_ADDRESSING_MODE, modes[desc->addressMode],
-                                          CL_SAMPLER_FILTER_MODE, filter, 0};
+            INVALID_ENUMERATION, "unknown address mode %u or filter mode %u", desc->addressMode,
+            desc->filterMode);
+    cl_filter_mode filter =
+        desc->filterMode == ZE_SAMPLER_FILTER_MODE_LINEAR ? CL_FILTER_LINEAR : CL_FILTER_NEAREST;
+    cl_sampler_properties properties[] = {CL_SAMPLER_NORMALIZED_COORDS,
+                                          desc->isNormalized != 0,
+                                          CL_SAMPLER_ADDRESSING_MODE,
+                                          modes[desc->addressMode],
+                                          CL_SAMPLER_FILTER_MODE,
+                                          filter,
+                                          0};
     auto sampler = std::make_shared<Sampler>();
     cl_int status;
     sampler->opencl = cl->clCreateSamplerWithProperties(opencl_context, properties, &status);

@@ -103,7 +103,8 @@ static void retire(Task* task, uint64_t start, uint64_t end) {
     if (!device_lost) {
         if (command.reset) command.reset->signalled = false;
         if (command.signal) {
-            if (command.signal->signalled) report("the event that it signals was not reset since its last signal");
+            if (command.signal->signalled)
+                report("the event that it signals was not reset since its last signal");
             signal_event(*command.signal, start, end);
         }
         if (task->fence && !task->fence->in_flight) task->fence->signalled = true;

@@ -15,7 +15,7 @@ struct Command {
     bool waits_for_earlier = false, blocks_later = false;
     std::vector<Ref<Event>> waits;
     Ref<Event> signal, reset;
-    std::vector<Ref<Object>> uses;        // everything that must outlive the command, the rest of these included
+    std::vector<Ref<Object>> uses;  // everything that must outlive the command, the rest of these included
     std::vector<Ref<Allocation>> memory;  // what `work` reads or writes
     bool runs_kernel = false, indirect_access = false;
     std::function<void(cl_command_queue)> work;  // called without the lock; may leave work on the queue

@@ -7,10 +7,26 @@ namespace spv {
 
 constexpr uint32_t MAGIC = 0x07230203, HEADER_WORDS = 5;
 enum Op : uint32_t {
-    EntryPoint = 15, ExecutionMode = 16, TypeBool = 20, TypeInt = 21, TypeFloat = 22, TypeVector = 23,
-    TypeImage = 25, TypeSampler = 26, TypeArray = 28, TypeStruct = 30, TypePointer = 32, Constant = 43,
-    SpecConstantTrue = 48, SpecConstantFalse = 49, SpecConstant = 50, Function = 54, FunctionParameter = 55,
-    FunctionEnd = 56, Decorate = 71, GroupDecorate = 74,
+    EntryPoint = 15,
+    ExecutionMode = 16,
+    TypeBool = 20,
+    TypeInt = 21,
+    TypeFloat = 22,
+    TypeVector = 23,
+    TypeImage = 25,
+    TypeSampler = 26,
+    TypeArray = 28,
+    TypeStruct = 30,
+    TypePointer = 32,
+    Constant = 43,
+    SpecConstantTrue = 48,
+    SpecConstantFalse = 49,
+    SpecConstant = 50,
+    Function = 54,
+    FunctionParameter = 55,
+    FunctionEnd = 56,
+    Decorate = 71,
+    GroupDecorate = 74,
 };
 enum : uint32_t { KernelModel = 6 };
 enum Mode : uint32_t { LocalSize = 17, SubgroupSize = 35 };
@@ -24,7 +40,8 @@ struct Instruction {
     uint32_t length() const { return words[0] >> 16; }
 
     uint32_t& operator[](uint32_t index) const {
-        REQUIRE(index < length(), MODULE_BUILD_FAILURE, "a SPIR-V instruction with opcode %u is too short", op());
+        REQUIRE(index < length(), MODULE_BUILD_FAILURE, "a SPIR-V instruction with opcode %u is too short",
+                op());
         return words[index];
     }
 
@@ -120,7 +137,9 @@ struct Reader {
             add_value_type(in[1], size, size);
             break;
         }
-        case TypeArray: add_value_type(in[1], types[in[2]].size * integers[in[3]], types[in[2]].alignment); break;
+        case TypeArray:
+            add_value_type(in[1], types[in[2]].size * integers[in[3]], types[in[2]].alignment);
+            break;
         case TypeStruct: add_struct(in); break;
         case TypePointer: add_pointer(in); break;
         case TypeImage:
@@ -167,7 +186,8 @@ Spirv::Spirv(const uint8_t* bytes, size_t size, const ze_module_constants_t* con
     }
     REQUIRE(!reader.open_function, MODULE_BUILD_FAILURE, "the SPIR-V is truncated");
     for (auto& [id, value] : reader.values)
-        REQUIRE(reader.values_used.count(id), MODULE_BUILD_FAILURE, "the module has no constant with SpecId %u", id);
+        REQUIRE(reader.values_used.count(id), MODULE_BUILD_FAILURE,
+                "the module has no constant with SpecId %u", id);
 }
 
 }  // namespace cpu_driver

@@ -13,12 +13,24 @@ constexpr uint64_t WATTS = 25;
 struct View : Object {
     Ref<Device> device;
 };
-struct MemoryModule : View { static constexpr const char* KIND = "memory module"; };
-struct FrequencyDomain : View { static constexpr const char* KIND = "frequency domain"; };
-struct PowerDomain : View { static constexpr const char* KIND = "power domain"; };
-struct TemperatureSensor : View { static constexpr const char* KIND = "temperature sensor"; };
-struct SysmanDevice : View { static constexpr const char* KIND = "sysman device"; };
-struct SysmanDriver : Object { static constexpr const char* KIND = "sysman driver"; };
+struct MemoryModule : View {
+    static constexpr const char* KIND = "memory module";
+};
+struct FrequencyDomain : View {
+    static constexpr const char* KIND = "frequency domain";
+};
+struct PowerDomain : View {
+    static constexpr const char* KIND = "power domain";
+};
+struct TemperatureSensor : View {
+    static constexpr const char* KIND = "temperature sensor";
+};
+struct SysmanDevice : View {
+    static constexpr const char* KIND = "sysman device";
+};
+struct SysmanDriver : Object {
+    static constexpr const char* KIND = "sysman driver";
+};
 
 static auto& sysman_driver = immortal<Ref<SysmanDriver>>();
 
@@ -59,9 +71,11 @@ void zesDriverGet(uint32_t* count, zes_driver_handle_t* out) {
     write_handles<SysmanDriver>({sysman_driver}, count, out);
 }
 
-void zesDriverGetExtensionProperties(zes_driver_handle_t driver, uint32_t* count, zes_driver_extension_properties_t* out) {
+void zesDriverGetExtensionProperties(zes_driver_handle_t driver, uint32_t* count,
+                                     zes_driver_extension_properties_t* out) {
     get<SysmanDriver>(driver);
-    if (to_write(count, out, 1)) *out = {ZES_SYSMAN_DEVICE_MAPPING_EXP_NAME, ZES_SYSMAN_DEVICE_MAPPING_EXP_VERSION_1_0};
+    if (to_write(count, out, 1))
+        *out = {ZES_SYSMAN_DEVICE_MAPPING_EXP_NAME, ZES_SYSMAN_DEVICE_MAPPING_EXP_VERSION_1_0};
 }
 
 void zesDeviceGet(zes_driver_handle_t driver, uint32_t* count, zes_device_handle_t* out) {
@@ -94,10 +108,12 @@ void zesDeviceGetProperties(zes_device_handle_t handle, zes_device_properties_t*
     BLANK(out, ZES_STRUCTURE_TYPE_DEVICE_PROPERTIES).core.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES;
     device->describe(out->core);
     out->numSubdevices = device->sub_devices.size();
-    for (char* text : {out->serialNumber, out->boardNumber, out->brandName, out->vendorName, out->driverVersion})
+    for (char* text :
+         {out->serialNumber, out->boardNumber, out->brandName, out->vendorName, out->driverVersion})
         strcpy(text, "unknown");
     strcpy(out->modelName, "l0py cpu_driver");
-    if (auto more = extension<zes_device_ext_properties_t>(out->pNext, ZES_STRUCTURE_TYPE_DEVICE_EXT_PROPERTIES)) {
+    if (auto more =
+            extension<zes_device_ext_properties_t>(out->pNext, ZES_STRUCTURE_TYPE_DEVICE_EXT_PROPERTIES)) {
         blank(*more).type = ZES_DEVICE_TYPE_CPU;
         memcpy(more->uuid.id, out->core.uuid.id, sizeof more->uuid.id);
     }
@@ -147,7 +163,8 @@ void zesPowerGetProperties(zes_pwr_handle_t domain, zes_power_properties_t* out)
     get<PowerDomain>(domain);
     BLANK(out, ZES_STRUCTURE_TYPE_POWER_PROPERTIES);
     out->defaultLimit = out->minLimit = out->maxLimit = -1;
-    if (auto more = extension<zes_power_ext_properties_t>(out->pNext, ZES_STRUCTURE_TYPE_POWER_EXT_PROPERTIES))
+    if (auto more =
+            extension<zes_power_ext_properties_t>(out->pNext, ZES_STRUCTURE_TYPE_POWER_EXT_PROPERTIES))
         more->domain = ZES_POWER_DOMAIN_CARD;
 }
 

@@ -10,8 +10,7 @@
 #define CPU_DRIVER_EXPORT extern "C" __attribute__((visibility("default")))
 
 // The caller broke a rule of the specification: say so, count it, and fail the call.
-#define REQUIRE(condition, error, ...) \
-    ((condition) ? void() : (cpu_driver::report(__VA_ARGS__), FAIL(error)))
+#define REQUIRE(condition, error, ...) ((condition) ? void() : (cpu_driver::report(__VA_ARGS__), FAIL(error)))
 
 // A failure that a correct program can meet, such as running out of memory.
 #define FAIL(error) cpu_driver::fail(ZE_RESULT_ERROR_##error)
@@ -42,7 +41,8 @@ T& deref(T* pointer, const char* name) {
 template <class T>
 T& typed(T* pointer, uint32_t stype, const char* name) {
     REQUIRE(pointer, INVALID_NULL_POINTER, "the structure of type %s is null", name);
-    REQUIRE(uint32_t(pointer->stype) == stype, INVALID_ARGUMENT, "stype is %#x, not %s", pointer->stype, name);
+    REQUIRE(uint32_t(pointer->stype) == stype, INVALID_ARGUMENT, "stype is %#x, not %s", pointer->stype,
+            name);
     return *pointer;
 }
 

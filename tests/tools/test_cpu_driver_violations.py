@@ -1,0 +1,214 @@
+"""Each broken rule is printed, counted, and refused where a call can still fail."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import kernel_path
+
+from l0py._errors import DriverError
+from l0py.raw import ze
+from tests.tools.test_cpu_driver import ONE_GROUP, PATIENCE, Rig, controls, fill, rig  # noqa: F401
+
+# ruff: noqa: F811
+pytestmark = pytest.mark.stack("cpu-driver")
+
+
+@pytest.fixture(autouse=True)
+def no_driver_violations():
+    """Replaces the suite's check: here `violation` counts them."""
+
+
+@pytest.fixture
+def violation(capfd):
+    count, expected = controls().l0pyCpuDriverViolations, []
+    before = count()
+
+    @contextlib.contextmanager
+    def expect(text, refused=True):
+        with pytest.raises(DriverError) if refused else contextlib.nullcontext():
+            yield
+        expected.append(text)
+        (line,) = [line for line in capfd.readouterr().err.splitlines() if line.startswith("cpu_driver: ")]
+        assert text in line
+
+    yield expect
+    assert count() - before == len(expected)
+
+
+def test_released_things_stay_released(rig, violation):
+    event, x, commands = rig.event(), rig.alloc(), rig.list()
+    rig.release(event)
+    rig.release(x)
+    rig.event(), rig.alloc()
+    for use in ze.zeEventDestroy, ze.zeEventHostSignal:
+        with violation("already destroyed"):
+            use(event)
+    with violation("already freed"):
+        ze.zeMemFree(rig.context, x)
+    with violation("already freed"):
+        ze.zeCommandListAppendMemoryCopy(commands, np.zeros(4), x, 4)
+    with violation("is of kind command list, not event"):
+        ze.zeEventHostReset(int(commands))
+
+
+def test_a_parent_outlives_its_children(rig, violation):
+    queue, module = rig.queue(), rig.module(kernel_path("saxpy").read_bytes())
+    rig.fence(queue), rig.event(), rig.kernel("saxpy", module=module)
+    for parent in rig.context, queue, rig.pool, module:
+        with violation("live object(s) made from it"):
+            rig.release(parent)
+
+
+def test_what_is_in_flight_is_left_alone(rig, violation):
+    gate, done, x, queue, commands = rig.event(), rig.event(), rig.alloc(), rig.queue(), rig.list()
+    kernel, fence = rig.saxpy(x, x, np.float32(1), np.int32(1)), rig.fence(queue)
+    ze.zeCommandListAppendLaunchKernel(commands, kernel, ONE_GROUP, done, [gate])
+    ze.zeCommandListClose(commands)
+    ze.zeCommandQueueExecuteCommandLists(queue, [commands], fence)
+    for handle in gate, done, x, kernel, commands, fence:
+        with violation("in flight"):
+            rig.release(handle)
+    for reset, handle in [
+        (ze.zeEventHostReset, gate),
+        (ze.zeEventHostReset, done),
+        (ze.zeFenceReset, fence),
+        (ze.zeCommandListReset, commands),
+    ]:
+        with violation("in flight"):
+            reset(handle)
+    with violation("in flight"):
+        ze.zeCommandQueueExecuteCommandLists(queue, [commands])
+    ze.zeEventHostSignal(gate)
+    ze.zeFenceHostSynchronize(fence, PATIENCE)
+    with violation("fence was not reset"):
+        ze.zeCommandQueueExecuteCommandLists(queue, [commands], fence)
+
+
+def test_only_a_closed_intact_list_of_the_right_kind_executes(rig, violation):
+    x, queue, commands = rig.alloc(), rig.queue(), rig.list()
+    fill(commands, x, 1)
+    with violation("still open"):
+        ze.zeCommandQueueExecuteCommandLists(queue, [commands])
+    ze.zeCommandListClose(commands)
+    with violation("is closed"):
+        fill(commands, x, 1)
+    with violation("given twice"):
+        ze.zeCommandQueueExecuteCommandLists(queue, [commands, commands])
+    with violation("queue group"):
+        ze.zeCommandQueueExecuteCommandLists(rig.queue(ordinal=1), [commands])
+    with violation("immediate"):
+        ze.zeCommandQueueExecuteCommandLists(queue, [rig.immediate()])
+    rig.release(x)
+    with violation("allocation that zeCommandListAppendMemoryFill recorded was released"):
+        ze.zeCommandQueueExecuteCommandLists(queue, [commands])
+
+
+def test_an_event_is_signalled_once(rig, violation):
+    event = rig.event()
+    ze.zeEventHostSignal(event)
+    with violation("already signalled"):
+        ze.zeEventHostSignal(event)
+    with violation("was not reset", refused=False):
+        ze.zeCommandListAppendSignalEvent(rig.blocking(), event)
+
+
+def test_an_event_does_only_what_its_pool_allows(rig, violation):
+    event = rig.event(flags=0)
+    with violation("not host-visible"):
+        ze.zeEventHostSynchronize(event, 0)
+    with violation("no kernel timestamps"):
+        ze.zeEventQueryKernelTimestamp(event)
+    with violation("belongs to a live event"):
+        ze.zeEventCreate(rig.pool, ze.ze_event_desc_t())
+
+
+def test_memory_is_used_within_its_bounds_and_its_context(rig, violation):
+    x, commands, other = rig.alloc(64), rig.list(), Rig()
+    with violation("past the end"):
+        ze.zeCommandListAppendMemoryCopy(commands, x + 1, np.zeros(64), 64)
+    with violation("past the end"):
+        region = ze.ze_copy_region_t(0, 1, 0, 8, 8, 0)
+        ze.zeCommandListAppendMemoryCopyRegion(commands, x, region, 8, 0, np.zeros(64), region, 8, 0)
+    with violation("overlap"):
+        ze.zeCommandListAppendMemoryCopy(commands, x + 7, x, 8)
+    with violation("not the start"):
+        ze.zeMemFree(rig.context, x + 8)
+    with violation("another context"):
+        fill(commands, other.alloc(), 1)
+    other.close()
+
+
+@pytest.mark.parametrize(
+    ("group", "offset", "pattern", "size", "text"),
+    [(0, 0, 256, 256, "limit of 128"), (1, 0, 2, 8, "limit of 1"), (0, 2, 4, 8, "aligned")],
+)
+def test_a_fill_obeys_the_pattern_rules(rig, violation, group, offset, pattern, size, text):
+    commands = rig.list(commandQueueGroupOrdinal=group)
+    with violation(text):
+        ze.zeCommandListAppendMemoryFill(commands, rig.alloc(256) + offset, bytes(pattern), pattern, size)
+
+
+def test_arguments_match_the_signature(rig, violation):
+    module, system = rig.module(), np.zeros(4)
+    for text, name, *arguments in [
+        ("has 4 bytes, not 8", "add", rig.alloc(), np.int64(1)),
+        ("has 48 bytes, not 40", "by_value", rig.alloc(), np.zeros(5)),
+        ("no argument 0", "greet", np.int32(1)),
+        ("not host, device or shared memory", "add", system.ctypes.data),
+        ("is a 2D image, not 1D", "paint", rig.image((2,))),
+        ("KERNEL_WRITE", "paint", rig.image(flags=0)),
+    ]:
+        with violation(text):
+            rig.kernel(name, *arguments, module=module)
+    with violation("requires a group of 32 x 1 x 1"):
+        ze.zeKernelSetGroupSize(rig.kernel("lanes", module=module), 16, 1, 1)
+
+
+def test_a_launch_is_complete_and_on_a_compute_list(rig, violation):
+    x, commands = rig.alloc(), rig.list()
+    kernel = rig.saxpy(x, x, np.float32(1))
+    with violation("argument 3 of saxpy is not set"):
+        ze.zeCommandListAppendLaunchKernel(commands, kernel, ONE_GROUP)
+    ze.zeKernelSetArgumentValue(kernel, 3, 4, np.int32(1))
+    with violation("group count is 0"):
+        ze.zeCommandListAppendLaunchKernel(commands, kernel, ze.ze_group_count_t(1, 0, 1))
+    with violation("can run together"):
+        ze.zeCommandListAppendLaunchCooperativeKernel(commands, kernel, ze.ze_group_count_t(1 << 20, 1, 1))
+    with violation("copy-only"):
+        ze.zeCommandListAppendLaunchKernel(rig.list(commandQueueGroupOrdinal=1), kernel, ONE_GROUP)
+    rig.release(x)
+    with violation("argument 0 of saxpy was released"):
+        ze.zeCommandListAppendLaunchKernel(commands, kernel, ONE_GROUP)
+
+
+def test_a_bad_module_never_reaches_the_compiler(rig, violation):
+    code = kernel_path("saxpy").read_bytes()
+    native = ze.zeModuleGetNativeBinary(rig.module(code))
+    with violation("not SPIR-V"):
+        rig.module(b"kernel void source_text() {}")
+    with violation("truncated"):
+        rig.module(code[:-4])
+    with violation("no constant with SpecId 3"):
+        rig.module(code, pConstants=ze.ze_module_constants_t(1, [3], [np.int32(1)]))
+    with violation("damaged"):
+        rig.module(native[:-1], format=ze.ZE_MODULE_FORMAT_NATIVE)
+
+
+def test_a_list_and_a_kernel_take_one_thread_at_a_time(rig, violation):
+    gate, x, commands = rig.event(), rig.alloc(), rig.blocking()
+    kernel = rig.saxpy(x, x, np.float32(1), np.int32(1))
+    launches = controls().l0pyCpuDriverCalls(b"zeCommandListAppendLaunchKernel")
+    with ThreadPoolExecutor(1) as pool:
+        launch = pool.submit(ze.zeCommandListAppendLaunchKernel, commands, kernel, ONE_GROUP, None, [gate])
+        try:
+            while controls().l0pyCpuDriverCalls(b"zeCommandListAppendLaunchKernel") == launches:
+                pass
+            with violation("another thread is in zeCommandListAppendLaunchKernel"):
+                ze.zeCommandListAppendBarrier(commands)
+            with violation("another thread is in zeCommandListAppendLaunchKernel"):
+                ze.zeKernelSetGroupSize(kernel, 2, 1, 1)
+        finally:
+            ze.zeEventHostSignal(gate)
+        launch.result()
