@@ -40,9 +40,9 @@ _MACRO = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?")
 
 def include_dir() -> Path:
     """The folder that holds l0py's kernel headers, for use with another compiler's `-I`."""
-    from l0py import _kernels
+    from importlib import resources
 
-    return Path(_kernels.__file__).parent / "include"
+    return Path(str(resources.files("l0py._kernels") / "include"))
 
 
 def compile_file(

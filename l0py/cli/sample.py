@@ -99,7 +99,8 @@ def _mandelbrot(
     print_table(
         [
             ("Device", f"{device.name} ({device.backend})"),
-            ("Launch", f"sub-groups of {drawing.kernel.sub_group_size}, drawing into one {target}"),
+            ("Sub-group size", drawing.kernel.sub_group_size or "not reported by the driver"),
+            ("Drawn into", target),
             ("Kernel time", format_seconds(timing.kernel)),
             ("Host time", f"{format_seconds(timing.host)} (medians of {runs} runs)"),
             ("Picture", f"{output}, {view.width}x{view.height}{verdict}"),
@@ -122,7 +123,7 @@ def _ballot(selector: str | None, as_json: bool) -> int:
         fields = ["item", *(ballot.REPORT.names or ())]
         rows = [(item, *report) for item, report in enumerate(reports)]
         if not as_json:
-            print_table(rows, headers=[field.replace("_", "\n") for field in fields])
+            print_table(rows, headers=[field.replace("_", " ") for field in fields])
         return _conclude(ctx.device, check, as_json, items=[dict(zip(fields, r, strict=True)) for r in rows])
 
 

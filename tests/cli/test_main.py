@@ -56,9 +56,9 @@ def test_mistake_gets_one_line_on_standard_error(arguments, named, tmp_path, mon
 
 
 def test_names_are_printed_as_plain_text(capsys):
-    print_table([["[red]k[/red] :smile:", "\x1b[2Jядро\n"]], headers=["[b]name", "other"], title="[i]title")
+    print_table([["[red]k[/red] :smile:", "\x1b[2J核\n"]], headers=["[b]name", "other"], title="[i]title")
     output = capsys.readouterr().out
-    assert all(text in output for text in ["[red]k[/red] :smile:", r"\x1b[2Jядро\n", "[b]name", "[i]title"])
+    assert all(text in output for text in ["[red]k[/red] :smile:", r"\x1b[2J核\n", "[b]name", "[i]title"])
     assert "\x1b" not in output
     assert plain("a\u202eb") == r"a\u202eb"
 

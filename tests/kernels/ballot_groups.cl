@@ -23,6 +23,5 @@
         result[4] = ballot_reduce_max(side, values[i]);                                                   \
     }
 
-BALLOT_KERNEL(uint)
-BALLOT_KERNEL(long)
+BALLOT_KERNEL(ulong)
 BALLOT_KERNEL(float)

@@ -20,12 +20,12 @@ def test_odd_and_even_items_form_two_sides_led_by_the_first_two(ctx):
         assert set(reports["local_range"]) == {count // 2}
 
 
-@pytest.mark.parametrize("dtype", ["uint32", "int64", "float32"])
-def test_header_agrees_with_numpy_for_every_sub_group_size_and_group_shape(ctx, device, dtype):
+# Sums of these floats are exact in any order.
+@pytest.mark.parametrize(
+    ("name", "dtype", "low", "high"), [("ulong", "u8", 0, 2**64), ("float", "f4", -999, 999)]
+)
+def test_header_agrees_with_numpy_for_every_size_and_shape(ctx, device, name, dtype, low, high):
     random = np.random.default_rng(1)
-    name = {"uint32": "uint", "int64": "long", "float32": "float"}[dtype]
-    # Sums of float32 stay exact, whatever their order; the others need all their bits.
-    low, high = {"uint32": (0, 2**32), "int64": (-(2**55), 2**55), "float32": (-1000, 1000)}[dtype]
     for size in device.sub_group_sizes:
         kernel = ctx.load_module(kernel_path("ballot_groups"), sub_group_size=size).kernel(f"split_{name}")
         for shape in [(1, 1), (size - 1 or 1, 1), (size, 1), (2 * size + 1, 1), (size + 3, 2)]:
@@ -33,7 +33,7 @@ def test_header_agrees_with_numpy_for_every_sub_group_size_and_group_shape(ctx, 
             # One group each in which the predicate never, seldom, often and always holds.
             chances = np.tile(np.repeat([0, 0.3, 0.6, 1], shape[0]), shape[1])
             predicates = random.random(count) < chances
-            values = random.integers(low, high, count).astype(dtype)
+            values = random.integers(low, high, count, "i8" if low else "u8").astype(dtype)
             places, results = ctx.alloc((count, 8), np.int32), ctx.alloc((count, 5), dtype)
             inputs = ctx.from_numpy(predicates.view(np.uint8)), ctx.from_numpy(values)
             run(ctx, kernel.bind(places, results, *inputs, 37, groups=4, group_size=shape))

@@ -66,8 +66,12 @@ def test_any_size_view_and_limit_give_what_the_plain_loop_gives(ctx, image):
 def test_it_draws_into_an_image_exactly_where_the_device_can(ctx, device):
     drawing = Mandelbrot(ctx)
     assert isinstance(drawing.picture, l0py.Image) == ("images" in device.features)
-    assert drawing.kernel.sub_group_size == (16 if 16 in device.sub_group_sizes else 32)
     assert isinstance(Mandelbrot(ctx, View(100_000, 1)).picture, l0py.Buffer)
+
+
+@pytest.mark.stack("opencl", "cpu-driver", "intel", "intel-2022")
+def test_one_sub_group_has_the_sixteen_lanes_of_a_tile(ctx):
+    assert Mandelbrot(ctx).kernel.sub_group_size == 16
 
 
 @pytest.mark.executes

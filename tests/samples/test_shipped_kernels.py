@@ -1,5 +1,5 @@
 import pytest
-from support import ROOT
+from support import ROOT, on_stack
 
 import l0py
 
@@ -16,4 +16,6 @@ def test_shipped_kernel_builds_with_its_sub_group_size_confirmed(ctx, device, pa
     for size in {8, 16, 32} & set(device.sub_group_sizes):
         module = ctx.load_module(path, sub_group_size=size)
         sizes = {name: module.kernel(name).sub_group_size for name in module.kernel_names}
-        assert sizes == dict.fromkeys(l0py.spirv.reflect(path).kernels, size)
+        # PoCL can't report a kernel's size. The ballot tests show by their results that it is honoured.
+        confirmed = None if on_stack("pocl") else size
+        assert sizes == dict.fromkeys(l0py.spirv.reflect(path).kernels, confirmed)
