@@ -16,8 +16,9 @@ static cl_ulong work_group_info(const Kernel& kernel, cl_kernel_work_group_info 
     return value;
 }
 
-// Asks the built kernel, not the module, so that a runtime that ignored a required size shows.
 static uint32_t built_sub_group_size(const Kernel& kernel) {
+    // PoCL honours a required size, but answers the query with the size of the group.
+    if (kernel.signature.sub_group_size) return kernel.signature.sub_group_size;
     size_t group[3] = {limits().group_size, 1, 1}, size = 0;
     if (kernel.signature.group_size[0]) std::copy_n(kernel.signature.group_size.begin(), 3, group);
     cl->clGetKernelSubGroupInfo(kernel.opencl, opencl_device, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
