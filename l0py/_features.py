@@ -34,5 +34,7 @@ FEATURES: Mapping[str, str] = MappingProxyType(
 
 def missing(feature: str, device: str, remedy: str = "") -> UnsupportedError:
     return UnsupportedError(
-        f"{device} has no support for {FEATURES[feature]} ({feature!r} is not in its features). {remedy}".rstrip()
+        f"{device} has no support for {FEATURES[feature]} ({feature!r} is not in its features). {remedy}".rstrip(
+            
+        )
     )

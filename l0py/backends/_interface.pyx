@@ -36,7 +36,7 @@ cdef class NativeContext(Native):
         raise NotImplementedError
 
     def borrow(self, address, nbytes, owner):
-        """(memory, kind, device handle or 0) for another library's pointer, or None if devices can't reach it.
+        """(memory, kind, device handle or 0) for a foreign pointer, or None if devices can't reach it.
 
         The memory is never freed, and keeps `owner` alive.
         """
@@ -146,7 +146,9 @@ cdef class NativeEvent(NativeFence):
 cdef class NativeList(Native):
     """A recorded or an immediate list. Appending never waits for earlier commands."""
 
-    cdef int launch(self, NativeKernel kernel, const Launch* launch, NativeEvent signal, tuple wait) except -1:
+    cdef int launch(
+        self, NativeKernel kernel, const Launch* launch, NativeEvent signal, tuple wait
+    ) except -1:
         """`launch` is valid during the call only."""
         raise NotImplementedError
 

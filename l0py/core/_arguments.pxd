@@ -53,6 +53,8 @@ cdef class Entry(Guard):
     cdef uint64_t suggestion[3]
 
 
-cdef int pack_arguments(Entry entry, PyObject** values, Py_ssize_t count, object uses, Packed* packed) except -1
+cdef int pack_arguments(
+    Entry entry, PyObject** values, Py_ssize_t count, object uses, Packed* packed
+) except -1
 cdef void unpack(Packed* packed) noexcept
 cdef object refusal(Entry entry, str problem)

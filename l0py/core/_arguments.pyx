@@ -10,7 +10,16 @@ from libc.math cimport fabs
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from l0py.backends._interface cimport BYTES, HANDLE, LOCAL, POINTER, WORD, Argument, NativeKernel, NativeMemory
+from l0py.backends._interface cimport (
+    BYTES,
+    HANDLE,
+    LOCAL,
+    POINTER,
+    WORD,
+    Argument,
+    NativeKernel,
+    NativeMemory,
+)
 from l0py.core._buffer cimport Buffer
 from l0py.core._resource cimport Guard, Resource, Scope
 
@@ -44,8 +53,10 @@ cdef class Local:
 cdef class Entry(Guard):
     """A kernel handle, with all that a launch is checked against. The guard covers its arguments."""
 
-    def __init__(self, NativeKernel native, Scope scope, uint64_t reach, device, signature, variables, make_large):
-        """`variables` is the module, if it has global variables. `make_large` gives an Entry for large buffers."""
+    def __init__(
+        self, NativeKernel native, Scope scope, uint64_t reach, device, signature, variables, make_large
+    ):
+        """`variables` is the module, if it has any. `make_large` gives an Entry for buffers over 4 GB."""
         global pack_argument
         from l0py.spirv._values import pack_argument  # Not before a module is loaded, for a quick import.
         self.native, self.scope, self.reach, self.variables = native, scope, reach, variables
@@ -97,7 +108,9 @@ cdef str label(parameter):
 
 cdef object refusal(Entry entry, str problem):
     signature = entry.signature
-    return ArgumentError(f"{signature.name}({', '.join([label(p) for p in signature.parameters])}): {problem}")
+    return ArgumentError(
+        f"{signature.name}({', '.join([label(p) for p in signature.parameters])}): {problem}"
+    )
 
 
 cdef object wrong(Entry entry, Py_ssize_t index, str problem):
@@ -136,9 +149,12 @@ cdef int refuse_buffer(Entry entry, Py_ssize_t index, value, Packed* packed) exc
             f"the buffer's dtype is {value.dtype}.\nAllocate it as {dtype}, "
             f"or pass {parameter.name or 'buffer'}.view({module}.{dtype}) to reinterpret its bytes.",
         )
-    raise wrong(entry, index, f"the buffer doesn't start at a multiple of {alignment} bytes. Slice it at one.")
+    raise wrong(
+        entry, index, f"the buffer doesn't start at a multiple of {alignment} bytes. Slice it at one."
+    )
 
 
+@cython.final
 cdef class Addresses:
     """Gives the addresses of buffers inside a struct, and notes that the launch uses them."""
 
@@ -186,7 +202,8 @@ cdef int pack_object(Entry entry, Py_ssize_t index, value, Packed* packed) excep
     parameter = entry.signature.parameters[index]
     if parameter.kind == "other":
         raise UnsupportedError(
-            f"{entry.signature.name}: {label(parameter)} is `{parameter.declaration}`, which only l0py.raw can pass."
+            f"{entry.signature.name}: {label(parameter)} is `{parameter.declaration}`, "
+            "which only l0py.raw can pass."
         )
     expected = Image if parameter.kind == "image" else Sampler
     if not isinstance(value, expected):
@@ -228,7 +245,9 @@ cdef inline bint pack_number(const Slot* slot, value, Argument* argument) except
     return True
 
 
-cdef int pack_arguments(Entry entry, PyObject** values, Py_ssize_t count, object uses, Packed* packed) except -1:
+cdef int pack_arguments(
+    Entry entry, PyObject** values, Py_ssize_t count, object uses, Packed* packed
+) except -1:
     """`packed` starts zeroed but for room for the arguments. The caller unpacks it, also after an error."""
     cdef const Slot* slot
     cdef Argument* argument
@@ -275,7 +294,8 @@ cdef int pack_arguments(Entry entry, PyObject** values, Py_ssize_t count, object
     if local > entry.local_room:
         raise refusal(
             entry,
-            f"the Local arguments need {local} bytes, but the kernel leaves {entry.local_room} of the device's "
+            f"the Local arguments need {local} bytes, "
+            f"but the kernel leaves {entry.local_room} of the device's "
             f"{entry.device.compute_properties.local_memory_size}.",
         )
     if uses is not None:

@@ -45,7 +45,9 @@ cdef class Buffer(Resource):
     """A C-contiguous array in `device`, `host` or `shared` memory. It comes from `Context.alloc`."""
 
     @staticmethod
-    def _new(NativeMemory memory, state, tuple shape, dtype, str kind, device, uint64_t reach, bint readonly=False):
+    def _new(
+        NativeMemory memory, state, tuple shape, dtype, str kind, device, uint64_t reach, bint readonly=False
+    ):
         cdef Buffer whole = Buffer.__new__(Buffer)
         whole._adopt(memory, state.scope, reach)
         whole._state, whole.kind, whole.device, whole.readonly = state, kind, device, readonly
@@ -117,7 +119,9 @@ cdef class Buffer(Resource):
         keys = key if isinstance(key, tuple) else (key,)
         for item in keys:
             # Any other index would make NumPy read the memory.
-            if isinstance(item, bool) or not isinstance(item, (int, np.integer, slice, type(...), type(None))):
+            if isinstance(item, bool) or not isinstance(
+                item, (int, np.integer, slice, type(...), type(None))
+            ):
                 raise ArgumentError(f"A buffer takes integers and slices as indices, but got {item!r}.")
         return self.like(self.array(NOWHERE)[keys if ... in keys else (*keys, ...)])
 

@@ -1,7 +1,7 @@
 """The on-disk cache of native binaries.
 
 An entry is one file: a SHA-256 digest, the size of the build log (4 bytes, little-endian), the log and the
-binary. The digest covers the key too, so an entry that is damaged, renamed or of another format never matches.
+binary. The digest covers the key too, so a damaged, renamed or older entry never matches.
 """
 
 import contextlib

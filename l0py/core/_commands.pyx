@@ -82,7 +82,9 @@ cdef inline NativeEvent target(Batch batch, Latch signal, Probe probe):
     return None if signal is None else signal.native
 
 
-cdef inline int finish(Stream stream, Latch signal, tuple wait, Latch reset, bint timed, Probe probe) except -1:
+cdef inline int finish(
+    Stream stream, Latch signal, tuple wait, Latch reset, bint timed, Probe probe
+) except -1:
     if probe is not None and signal is not None:
         stream.native.barrier(signal.native, ())
     return commit(stream, signal, wait, reset, timed, probe)
@@ -131,7 +133,9 @@ cdef int submit(Commands commands, Entry entry, const Packed* packed, signal, wa
 
 cdef int refuse_launch(Commands commands, Stream stream, Entry entry, const Packed* packed) except -1:
     if entry.scope is not stream.scope:
-        raise refusal(entry, "the kernel belongs to another context than the list. Load its module in the same one.")
+        raise refusal(
+            entry, "the kernel belongs to another context than the list. Load its module in the same one."
+        )
     if not entry.reach & commands._reach:
         raise refusal(
             entry,
@@ -166,7 +170,8 @@ cdef object launch(Commands commands, PyObject** args, Py_ssize_t count, PyObjec
         else:
             if name not in KEYWORDS:
                 raise ArgumentError(
-                    f"launch has no option {name!r}. It has {', '.join(KEYWORDS)}; a kernel's arguments go by position."
+                    f"launch has no option {name!r}. It has {', '.join(KEYWORDS)}; a kernel's arguments go "
+                    "by position."
                 )
             j = KEYWORDS.index(name)
         given[j] = args[count + i]
@@ -177,17 +182,23 @@ cdef object launch(Commands commands, PyObject** args, Py_ssize_t count, PyObjec
             (<BoundKernel>kernel)._open()
         for j in range(OPTIONS - 2):
             if count > 1 or given[j] != <PyObject*>None:
-                raise refusal(binding.entry, "a bound launch takes only signal= and wait=. The rest goes to bind().")
+                raise refusal(
+                    binding.entry, "a bound launch takes only signal= and wait=. The rest goes to bind()."
+                )
         submit(commands, binding.entry, &binding.packed, <object>options.signal, <object>options.wait)
         return None
     if type(kernel) is not Kernel:
-        raise ArgumentError(f"launch takes a Kernel from Module.kernel(), or a bound one, but got {kernel!r}.")
+        raise ArgumentError(
+            f"launch takes a Kernel from Module.kernel(), or a bound one, but got {kernel!r}."
+        )
     entry = (<Kernel>kernel).entry
     if entry is None:
         (<Kernel>kernel)._open()
     usable(entry.scope)
     memset(&packed, 0, sizeof(packed))
-    packed.launch.arguments = &room[0] if count <= ON_STACK else <Argument*>PyMem_Malloc(count * sizeof(Argument))
+    packed.launch.arguments = &room[0] if count <= ON_STACK else <Argument*>PyMem_Malloc(
+        count * sizeof(Argument)
+    )
     if not packed.launch.arguments:
         raise MemoryError
     try:
@@ -204,7 +215,9 @@ cdef int append(Commands commands, plan, tuple arguments, signal, wait, reset=No
     """Appends the Transfer that `plan` makes of the arguments."""
     cdef Stream stream = stream_of(commands)
     cdef NativeContext context = commands.context
-    transfer = plan(_transfers.Target(stream.scope, commands._reach, commands.device, commands.engine), *arguments)
+    transfer = plan(
+        _transfers.Target(stream.scope, commands._reach, commands.device, commands.engine), *arguments
+    )
     cdef Latch latch = None if signal is None else latch_of(stream, signal, "signal")
     cdef Latch cleared = None if reset is None else latch_of(stream, reset, "reset_event")
     cdef tuple waits = () if wait is None else latches_of(stream, wait, latch)
@@ -229,7 +242,9 @@ cdef class Commands(Resource):
     """
 
     @staticmethod
-    def _new(kind, NativeList native, NativeContext context, Scope scope, uint64_t bit, device, engine, in_order):
+    def _new(
+        kind, NativeList native, NativeContext context, Scope scope, uint64_t bit, device, engine, in_order
+    ):
         cdef Commands commands = kind.__new__(kind)
         commands._adopt(native, scope, bit)
         commands.stream = (Recording if kind is CommandList else Timeline)(native, scope, device._native)
@@ -238,11 +253,14 @@ cdef class Commands(Resource):
         return commands
 
     def copy(self, dst, src, *, signal=None, wait=None):
-        """Copies between buffers, images and NumPy arrays of one size. An array is used when the copy executes."""
+        """Copies between buffers, images and NumPy arrays of one size.
+
+        An array is read or written when the copy executes.
+        """
         append(self, _transfers.copy, (dst, src), signal, wait)
 
     def copy_region(self, dst, src, shape, *, dst_origin=None, src_origin=None, signal=None, wait=None):
-        """Copies a box of up to three axes. The shape and origins are in elements or pixels, in NumPy's order."""
+        """Copies a box of up to three axes, given in elements or pixels, in NumPy's order."""
         append(self, _transfers.copy_region, (dst, src, shape, dst_origin, src_origin), signal, wait)
 
     def fill(self, dst, value, *, signal=None, wait=None):
@@ -321,7 +339,8 @@ cooperative=False, signal=None, wait=None)
 Launches a kernel, or a bound one, with arguments that are checked against its signature.
 
 Sizes are an integer or up to three, x first. Give `groups` or `global_size`. A buffer of three uint32 as
-`groups` is read when the launch executes. `uses` lists buffers that the kernel reaches through stored addresses.
+`groups` is read when the launch executes. `uses` lists the buffers that the kernel reaches only through
+stored addresses.
 """,
 )
 (<dict>(<PyTypeObject*>Commands).tp_dict)["launch"] = PyDescr_NewMethod(<PyTypeObject*>Commands, &LAUNCH)

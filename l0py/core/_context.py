@@ -119,7 +119,7 @@ class Context(Resource):
     def from_address(
         self, address: int, shape: Shape, dtype: DTypeLike, *, owner: object = None, readonly: bool = False
     ) -> Buffer:
-        """Borrow memory that another library allocated in this context. `owner` lives as long as it is used."""
+        """Borrow memory that another library allocated in this context. `owner` lives while it is used."""
         return _memory.borrow(self._held(), address, shape, dtype, owner, readonly)
 
     def image(
@@ -169,8 +169,8 @@ class Context(Resource):
 
         `constants` maps a SpecId or a name to a value. `sub_group_size` is one size, or one per kernel name.
         `options` go to the driver's compiler; one that l0py doesn't know is refused, unless `check_options`
-        is off. With `isolated`, a child process builds first, so that a crash, or a build that lasts longer than
-        `timeout` seconds, becomes a BuildError.
+        is off. With `isolated`, a child process builds first, so that a crash, or a build that lasts longer
+        than `timeout` seconds, becomes a BuildError.
         """
         from l0py.core import _program
 
@@ -199,8 +199,8 @@ class Context(Resource):
     ) -> Module:
         """Load machine code from `Module.native_binary` or ocloc, with the SPIR-V that it was built from.
 
-        Launches are checked against that `source`. A damaged binary can crash a driver, so a child process tries
-        it first, unless `isolated` is off.
+        Launches are checked against that `source`. A damaged binary can crash a driver, so a child process
+        tries it first, unless `isolated` is off.
         """
         from l0py.core import _program
 
@@ -250,7 +250,7 @@ class Context(Resource):
         priority: Priority = "normal",
         device: Device | None = None,
     ) -> Queue:
-        """Make a queue on `compute`, `copy` or one of the device's `queue_groups`; `index` picks its engine."""
+        """Make a queue on engine `index` of `compute`, `copy` or one of the device's `queue_groups`."""
         state = self._held()
         chosen = state.choose(device)
         group = _placement(chosen, engine, index, priority)

@@ -93,11 +93,8 @@ def element_bytes(dtype: np.dtype[Any], value: Any) -> bytes:
             return encode(Scalar("bfloat", 2), value)
         if dtype.kind in kinds and dtype.itemsize <= 8 and dtype.isbuiltin != 2:
             return encode(Scalar(kinds[dtype.kind], dtype.itemsize), value)
-        if (
-            dtype.fields
-            and isinstance(value, tuple | list | np.void)
-            and len(value) == len(dtype.names or ())
-        ):
+        is_record = isinstance(value, tuple | list) or (isinstance(value, np.void) and value.dtype.names)
+        if dtype.fields and is_record and len(value) == len(dtype.names or ()):
             element = bytearray(dtype.itemsize)
             for index, name in enumerate(dtype.names or ()):
                 field, offset = dtype.fields[name][:2]

@@ -183,7 +183,8 @@ cdef class Event(Resource):
         cdef Latch latch = self.open()
         if in_flight(latch.signaller) and not latch.poll():
             raise ArgumentError(
-                "Submitted work has yet to signal this event, and a signal from the host would end waits early."
+                "Submitted work has yet to signal this event, "
+                "and a signal from the host would end waits early."
             )
         latch.settle(None, INFINITY)
         if not latch.signalled or latch.gate:
@@ -191,7 +192,7 @@ cdef class Event(Resource):
             latch.open_gate(0)
 
     def reset(self):
-        """Makes the event unsignalled. It is an error while submitted work has yet to signal or wait for it."""
+        """Makes the event unsignalled: an error while submitted work has yet to signal or wait for it."""
         cdef Latch latch = self.open()
         if latch.pending() is not None:
             raise ArgumentError(
@@ -205,15 +206,19 @@ cdef class Event(Resource):
         if not self.timestamp:
             raise ArgumentError("This event has no timestamps. Make it with `event(timestamp=True)`.")
         if latch.timed_on is None:
-            raise ArgumentError("This event has timed nothing. Give it to a launch, copy or fill as `signal=`.")
+            raise ArgumentError(
+                "This event has timed nothing. Give it to a launch, copy or fill as `signal=`."
+            )
         if latch.scope.gates and not latch.poll():
-            raise ArgumentError("The command that signals this event hasn't finished. Wait for the event first.")
+            raise ArgumentError(
+                "The command that signals this event hasn't finished. Wait for the event first."
+            )
         latch.wait(INFINITY)
         return latch
 
     @property
     def duration(self):
-        """The seconds that the command which signals the event took on the device. It waits for the command."""
+        """The device's seconds for the command that signals the event, which this waits for."""
         cdef Latch latch = self.timed()
         return (latch.native if latch.probe is None else latch.probe.native).duration(latch.timed_on)
 

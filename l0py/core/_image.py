@@ -45,7 +45,8 @@ class Image(Resource):
             raise ArgumentError(f"An image has one to three sides of at least 1 pixel, but got {shape!r}.")
         if max(sides) > (most := limits.max_extents[len(sides) - 1]):
             raise UnsupportedValueError(
-                f"On {device.name}, a side of a {len(sides)}D image is at most {most}, but the shape is {sides}."
+                f"On {device.name}, a side of a {len(sides)}D image is at most {most}, "
+                f"but the shape is {sides}."
             )
         wanted = ImageFormat(checked_dtype(dtype).name, channels, bool(normalized))
         if wanted not in limits.formats:

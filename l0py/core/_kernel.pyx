@@ -60,18 +60,23 @@ cdef inline int read_group_size(Entry entry, value, uint64_t* size) except -1:
     cdef const uint64_t* most = entry.max_group_shape
     if value is None:
         if not entry.required[0]:
-            raise refusal(entry, "give group_size=, or global_size= alone for the size that the driver suggests.")
+            raise refusal(
+                entry, "give group_size=, or global_size= alone for the size that the driver suggests."
+            )
         memcpy(size, entry.required, sizeof(entry.required))
     else:
         read_sizes(entry, value, "group_size", size)
         if entry.required[0] and memcmp(size, entry.required, sizeof(entry.required)):
-            raise refusal(entry, f"the kernel requires group_size={shown(entry.required)}, but got {value!r}.")
+            raise refusal(
+                entry, f"the kernel requires group_size={shown(entry.required)}, but got {value!r}."
+            )
     if size[0] > most[0] or size[1] > most[1] or size[2] > most[2] or (
         size[0] * size[1] * size[2] > entry.max_group_size
     ):
         raise refusal(
             entry,
-            f"group_size={shown(size)} is too large. On {entry.device.name}, a group of this kernel has at most "
+            f"group_size={shown(size)} is too large. On {entry.device.name}, "
+            "a group of this kernel has at most "
             f"{entry.max_group_size} work-items, and sides of at most {triple(most)}.",
         )
     return 0
@@ -80,7 +85,9 @@ cdef inline int read_group_size(Entry entry, value, uint64_t* size) except -1:
 cdef int suggest(Entry entry, const uint64_t* total, uint64_t* size) except -1:
     if memcmp(total, entry.suggested_for, sizeof(entry.suggested_for)):
         if max(total[0], total[1], total[2]) > UINT32_MAX:
-            raise refusal(entry, f"the driver suggests no size for global_size={shown(total)}. Give group_size=.")
+            raise refusal(
+                entry, f"the driver suggests no size for global_size={shown(total)}. Give group_size=."
+            )
         acquire(entry)
         try:
             entry.suggestion = entry.native.suggest_group_size(total[0], total[1], total[2])
@@ -93,7 +100,9 @@ cdef int suggest(Entry entry, const uint64_t* total, uint64_t* size) except -1:
 
 cdef int pack_counts(Entry entry, Buffer counts, Packed* packed) except -1:
     if "indirect_launch" not in entry.device.features:
-        raise missing("indirect_launch", entry.device.name, "Read the counts with numpy() and pass them as groups=.")
+        raise missing(
+            "indirect_launch", entry.device.name, "Read the counts with numpy() and pass them as groups=."
+        )
     if counts.dtype not in (np.uint32, np.int32) or counts.nbytes != 12 or counts._offset % 4:
         raise refusal(entry, f"an indirect launch's groups= is a buffer of three uint32, but got {counts!r}.")
     native = counts._claim(entry.scope, entry.reach, "groups")
@@ -126,14 +135,17 @@ cdef inline int pack_sizes(Entry entry, groups, global_size, group_size, Packed*
             if total[i] % size[i]:
                 raise refusal(
                     entry,
-                    f"group_size={shown(size)} doesn't divide global_size={global_size!r}. Round {total[i]} up to "
-                    f"{(total[i] // size[i] + 1) * size[i]}, and have the kernel skip the work-items beyond it.",
+                    f"group_size={shown(size)} doesn't divide global_size={global_size!r}. "
+                    f"Round {total[i]} up to "
+                    f"{(total[i] // size[i] + 1) * size[i]}, "
+                    "and have the kernel skip the work-items beyond it.",
                 )
             count[i] = total[i] // size[i]
     for i in range(3):
         if count[i] > entry.max_groups[i] or count[i] > UINT32_MAX:
             raise refusal(
-                entry, f"{shown(count)} groups are too many: the device takes at most {triple(entry.max_groups)}."
+                entry,
+                f"{shown(count)} groups are too many: the device takes at most {triple(entry.max_groups)}."
             )
         packed.launch.groups[i], packed.launch.group_size[i] = count[i], size[i]
     return 0
@@ -155,7 +167,9 @@ cdef int check_cooperative(Entry entry, Launch* launch) except -1:
     if launch.counts:
         raise refusal(entry, "a launch can't be both cooperative and indirect.")
     if groups > most:
-        raise refusal(entry, f"a cooperative launch has at most {most} groups of this size, but got {groups}.")
+        raise refusal(
+            entry, f"a cooperative launch has at most {most} groups of this size, but got {groups}."
+        )
     launch.cooperative = True
     return 0
 
@@ -185,7 +199,8 @@ cdef class Binding:
 cdef Binding bind(Entry entry, tuple args, groups, global_size, group_size, uses, cooperative):
     cdef Binding binding = Binding.__new__(Binding)
     cdef Options options = Options(
-        <PyObject*>groups, <PyObject*>global_size, <PyObject*>group_size, <PyObject*>uses, <PyObject*>cooperative,
+        <PyObject*>groups, <PyObject*>global_size, <PyObject*>group_size, <PyObject*>uses,
+        <PyObject*>cooperative,
         NULL, NULL,
     )
     binding.packed.launch.arguments = <Argument*>PyMem_Calloc(entry.count, sizeof(Argument))
@@ -264,7 +279,7 @@ cdef class Kernel(Resource):
         return resident_groups(binding.entry, &binding.packed.launch)
 
     def occupancy(self, group_size=None, *, groups=None, local_memory=0):
-        """Estimates how well a launch fills the device. `local_memory` is the bytes of its Local arguments."""
+        """Estimates how well a launch fills the device. `local_memory` counts its Local bytes."""
         from l0py.core._occupancy import estimate
 
         cdef Entry entry = self.open()
@@ -275,8 +290,12 @@ cdef class Kernel(Resource):
             read_sizes(entry, groups, "groups", count)
             groups = <object>count[0] * count[1] * count[2]
         if not isinstance(local_memory, (int, np.integer)) or not 0 <= local_memory <= entry.local_room:
-            raise refusal(entry, f"local_memory is from 0 to {entry.local_room} bytes, but got {local_memory!r}.")
-        return estimate(entry.device, entry.properties, size[0] * size[1] * size[2], groups, int(local_memory))
+            raise refusal(
+                entry, f"local_memory is from 0 to {entry.local_room} bytes, but got {local_memory!r}."
+            )
+        return estimate(
+            entry.device, entry.properties, size[0] * size[1] * size[2], groups, int(local_memory)
+        )
 
     def close(self):
         """Gives up this claim, without waiting. Work and bound launches keep the kernel."""

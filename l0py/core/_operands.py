@@ -27,7 +27,7 @@ class Target(NamedTuple):
 
 
 class Operand:
-    """A buffer, an array or an image, checked for use on a list. `item` is the bytes in an element or pixel."""
+    """A buffer, array or image, checked for a list. `item` is the bytes in an element or a pixel."""
 
     __slots__ = ("dtype", "is_image", "item", "native", "nbytes", "offset", "role", "shape")
 
@@ -70,12 +70,14 @@ class Operand:
     def check_region(self, origin: tuple[int, ...], shape: tuple[int, ...]) -> None:
         if not len(self.shape) == len(origin) == len(shape):
             raise ArgumentError(
-                f"{self.role} has the shape {self.shape}, so the region's shape {shape} and the origin {origin} "
+                f"{self.role} has the shape {self.shape}, "
+                f"so the region's shape {shape} and the origin {origin} "
                 f"need {len(self.shape)} axes each."
             )
         if any(start + size > side for start, size, side in zip(origin, shape, self.shape, strict=True)):
             raise ArgumentError(
-                f"A region of {shape} at {origin} runs past the end of {self.role}, whose shape is {self.shape}."
+                f"A region of {shape} at {origin} runs past the end of {self.role}, "
+                f"whose shape is {self.shape}."
             )
 
 

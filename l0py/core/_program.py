@@ -174,7 +174,8 @@ class Program:
         if self.binary is not None or self._declared:
             raise ArgumentError(
                 f"{name} got a buffer over 4 GB, which it would misread. A native binary, or a module with "
-                f'global variables, can\'t be rebuilt: load it with options="{self.device._native.large_buffer_option}".'
+                "global variables, can't be rebuilt: "
+                f'load it with options="{self.device._native.large_buffer_option}".'
             )
         if self._rebuilt is None:
             options = f"{self.options} {self.device._native.large_buffer_option}"

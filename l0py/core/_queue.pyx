@@ -56,8 +56,8 @@ cdef class Queue(Resource):
     def execute(self, *lists, timeout=None):
         """Submits the lists and returns their Fence.
 
-        This seals each list until its `reset()`. If one is still in flight, the call first waits for it, up to
-        `timeout` seconds. Events that the lists signal are reset.
+        This seals each list until its `reset()`. If one is still in flight, the call first waits for it,
+        up to `timeout` seconds. Events that the lists signal are reset.
         """
         cdef double deadline = deadline_after(timeout)
         cdef CommandList commands
@@ -71,7 +71,8 @@ cdef class Queue(Resource):
             commands._claim(timeline.scope, <uint64_t>-1, "The list")
             if commands._reach != self._reach or commands.engine is not self.engine:
                 raise ArgumentError(
-                    f"The list is for queue group {commands.engine.ordinal} of {commands.device!r}, but the queue "
+                    f"The list is for queue group {commands.engine.ordinal} of {commands.device!r}, "
+                    "but the queue "
                     f"is on group {self.engine.ordinal} of {self.device!r}. "
                     "Make both with the same `device=` and `engine=`."
                 )

@@ -33,7 +33,8 @@ cdef class Scope:
         raise DeviceLostError(
             "An earlier call",
             <int>ZE_RESULT_ERROR_DEVICE_LOST,
-            "the device was lost, and with it this context's memory and work. Close the context and make a new one.",
+            "the device was lost, and with it this context's memory and work. "
+            "Close the context and make a new one.",
         )
 
 
@@ -90,7 +91,9 @@ cdef class Resource:
         self.close()
 
     def __reduce__(self):
-        raise ArgumentError(f"{type(self).__name__} objects hold a driver's handle and can't be pickled or copied.")
+        raise ArgumentError(
+            f"{type(self).__name__} objects hold a driver's handle and can't be pickled or copied."
+        )
 
     def _describe(self):
         return ""

@@ -4,9 +4,8 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from l0py.backends._interface cimport NativeFence
 from l0py.core._event cimport Latch, has_reached
-from l0py.core._resource cimport Guard, acquire, await_turn, pthread_self, release, usable
+from l0py.core._resource cimport acquire, await_turn, pthread_self, release
 from l0py.core._timeline cimport Batch, Probe, Recording, Stream, Timeline, Work
 
 from l0py._errors import ArgumentError
@@ -72,7 +71,9 @@ cdef Batch begin_recorded(Recording recording, Latch signal):
     if recording.owner:
         await_turn(recording)
     if recording.sealed:
-        raise ArgumentError("This list has been executed, which seals it. Call its reset() to record it anew.")
+        raise ArgumentError(
+            "This list has been executed, which seals it. Call its reset() to record it anew."
+        )
     if signal is not None:
         use = recording.batch.events.get(signal)
         if use is not None and (use.final == SIGNALLED or use.final == UNCHANGED and use.waits):
@@ -235,7 +236,9 @@ cdef int forget(Recording recording) except -1:
         run = recording.run
         if run is not None and not run.poll():
             if not has_reached(run, recording.run_end):
-                raise ArgumentError("The list can't be reset while it is in flight. Wait for its fence first.")
+                raise ArgumentError(
+                    "The list can't be reset while it is in flight. Wait for its fence first."
+                )
             run.wait(INFINITY)  # Its last command is done, and the fence is about to follow.
         recording.native.reset()
         recording.sealed = False

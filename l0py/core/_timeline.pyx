@@ -12,7 +12,7 @@ from libc.stdint cimport uint64_t
 from libc.stdio cimport fflush, stdout
 
 from l0py.backends cimport _process as process
-from l0py.backends._interface cimport Native, NativeContext, NativeFence, NativeList, NativeQueue
+from l0py.backends._interface cimport Native, NativeFence, NativeList, NativeQueue
 from l0py.core._resource cimport (
     Guard,
     Scope,
@@ -68,7 +68,7 @@ cdef class Stream(Guard):
 @cython.final
 @cython.no_gc_clear
 cdef class Recording(Stream):
-    """A recorded list. `run` is its latest execution, and `run_end` the position of its last command there."""
+    """A recorded list. `run` is its latest execution, in which its last command is at `run_end`."""
 
     def __init__(self, NativeList native, Scope scope, device):
         self.native, self.scope, self.device = native, scope, device

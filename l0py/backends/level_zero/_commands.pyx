@@ -84,7 +84,9 @@ cdef class List(NativeList):
     cdef bint by_barriers  # The list is in order, but the driver can't make it so.
     cdef bint unfenced  # The next command could overtake an earlier one.
 
-    def __init__(self, NativeContext context, events, device, group, bint in_order, index=None, priority=None):
+    def __init__(
+        self, NativeContext context, events, device, group, bint in_order, index=None, priority=None
+    ):
         """With an index and a priority, it is immediate."""
         cdef ze.ze_command_list_desc_t desc
         cdef ze.ze_command_queue_desc_t queue
@@ -106,7 +108,10 @@ cdef class List(NativeList):
             describe(desc, ze.ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC)
             desc.commandQueueGroupOrdinal = group.ordinal
             desc.flags = ze.ZE_COMMAND_LIST_FLAG_IN_ORDER if by_flag else 0
-            ok(context, ze.zeCommandListCreate(context_handle(context), at, &desc, &handle), "zeCommandListCreate")
+            ok(
+                context, ze.zeCommandListCreate(context_handle(context), at, &desc, &handle),
+                "zeCommandListCreate",
+            )
         self.context = context
         self.handle = <size_t>handle
         self.device = device
@@ -142,7 +147,9 @@ cdef class List(NativeList):
         self.unfenced = False
         return 0
 
-    cdef int launch(self, NativeKernel kernel, const Launch* launch, NativeEvent signal, tuple wait) except -1:
+    cdef int launch(
+        self, NativeKernel kernel, const Launch* launch, NativeEvent signal, tuple wait
+    ) except -1:
         cdef Command c
         cdef ze.ze_kernel_handle_t handle = <ze.ze_kernel_handle_t>kernel.handle
         cdef const ze.ze_group_count_t* groups = <const ze.ze_group_count_t*>&launch.groups[0]
@@ -150,10 +157,14 @@ cdef class List(NativeList):
         (<Kernel>kernel).apply(launch)
         self.begin(&c, signal, wait)
         if launch.counts:
-            groups = <const ze.ze_group_count_t*>((<NativeMemory>launch.counts).address + launch.counts_offset)
+            groups = <const ze.ze_group_count_t*>(
+                (<NativeMemory>launch.counts).address + launch.counts_offset
+            )
             self.check_counts(groups)
             with nogil:
-                result = ze.zeCommandListAppendLaunchKernelIndirect(c.to, handle, groups, c.signal, c.count, c.wait)
+                result = ze.zeCommandListAppendLaunchKernelIndirect(
+                    c.to, handle, groups, c.signal, c.count, c.wait
+                )
             return ok(self.context, result, "zeCommandListAppendLaunchKernelIndirect")
         if launch.cooperative:
             with nogil:
@@ -207,7 +218,9 @@ cdef class List(NativeList):
         if extent[2] == 1:  # A depth of 0 asks for a 2D copy, which has no slice pitch.
             extent, dst_layout, src_layout = [(*triple[:2], 0) for triple in (extent, dst_layout, src_layout)]
         if max(*extent, *dst_layout[1:], *src_layout[1:]) > UINT32_MAX:
-            raise UnsupportedError("Level Zero copies regions only of arrays whose rows and slices are below 4 GB.")
+            raise UnsupportedError(
+                "Level Zero copies regions only of arrays whose rows and slices are below 4 GB."
+            )
         region = ze.ze_copy_region_t(0, 0, 0, extent[0], extent[1], extent[2])
         dst_offset, dst_row, dst_slice = dst_layout
         src_offset, src_row, src_slice = src_layout
@@ -322,10 +335,16 @@ cdef class List(NativeList):
     def close(self):
         # Lists on a queue only start in order. This makes each finish before the next begins.
         self.fence(None)
-        ok(self.context, ze.zeCommandListClose(<ze.ze_command_list_handle_t>self.handle), "zeCommandListClose")
+        ok(
+            self.context, ze.zeCommandListClose(<ze.ze_command_list_handle_t>self.handle),
+            "zeCommandListClose",
+        )
 
     def reset(self):
-        ok(self.context, ze.zeCommandListReset(<ze.ze_command_list_handle_t>self.handle), "zeCommandListReset")
+        ok(
+            self.context, ze.zeCommandListReset(<ze.ze_command_list_handle_t>self.handle),
+            "zeCommandListReset",
+        )
         self.unfenced = False
 
     def mark(self):

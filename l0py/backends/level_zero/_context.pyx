@@ -11,6 +11,7 @@ from l0py.raw cimport capi as ze
 from l0py.backends.level_zero import _commands, _event, _memory, _module
 
 
+@cython.final
 @cython.no_gc
 cdef class Handle(NativeContext):
     """What children hold. Context can't be that, as it holds children of its own: the event pools."""
@@ -40,6 +41,7 @@ cdef class Handle(NativeContext):
                 ze.zeContextDestroy(context_handle(self))
 
 
+@cython.final
 cdef class Context(NativeContext):
     cdef Handle parent
     cdef object events

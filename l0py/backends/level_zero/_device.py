@@ -16,8 +16,7 @@ _EXTENSION_FEATURES = {
     "ZE_experimental_relaxed_allocation_limits": "large_allocations",
     "ZE_extension_relaxed_allocation_limits": "large_allocations",
 }
-# Level Zero lists the bfloat16 extension for a whole driver, also where a device lacks the instruction.
-# The architecture, in the top ten bits of the IP version, and the release below it are what decide.
+# Extensions are listed for a whole driver, whose other devices may lack the instruction of IP 12.50.
 _FIRST_WITH_BFLOAT16 = 12 << 22 | 50 << 14
 
 
@@ -47,7 +46,8 @@ class Device(NativeDevice):
             "host_memory": "rw" in access.host,
             "shared_memory": "rw" in access.shared,
             "images": self.images().formats,
-            "bfloat16_conversion": intel_gpu and (self._properties.ip_version or 0) >= _FIRST_WITH_BFLOAT16,
+            "bfloat16_conversion": "ZE_extension_bfloat16_conversions" in self.extensions
+            and (not intel_gpu or (self._properties.ip_version or 0) >= _FIRST_WITH_BFLOAT16),
             "esimd": intel_gpu,
             "cooperative_launch": any(group.cooperative for group in groups),
             "copy_engine": any(group.copy and not group.compute for group in groups),
@@ -101,6 +101,11 @@ class Device(NativeDevice):
 
     def borrow_context(self, handle: int, devices: Sequence[NativeDevice], owner: object) -> NativeContext:
         return Context(devices, handle, owner)
+
+    def telemetry(self) -> records.Telemetry:
+        from l0py.backends.level_zero import _telemetry  # It loads the Python side of l0py.raw.
+
+        return _telemetry.read(self._properties.uuid, self.api)
 
     def options_for(self, *, esimd: bool, variables: bool) -> Sequence[str]:
         return ["-vc-codegen"] * esimd + ["-ze-take-global-address"] * variables

@@ -14,6 +14,7 @@ cdef enum:
     POOL_SIZE = 256
 
 
+@cython.final
 @cython.no_gc
 cdef class Pool(Native):
     cdef NativeContext context
@@ -27,7 +28,10 @@ cdef class Pool(Native):
         if timestamp:
             desc.flags |= ze.ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP
         desc.count = POOL_SIZE
-        ok(context, ze.zeEventPoolCreate(context_handle(context), &desc, 0, NULL, &handle), "zeEventPoolCreate")
+        ok(
+            context, ze.zeEventPoolCreate(context_handle(context), &desc, 0, NULL, &handle),
+            "zeEventPoolCreate",
+        )
         self.context = context
         self.handle = <size_t>handle
         self.free = list(range(POOL_SIZE))
@@ -42,6 +46,7 @@ cdef inline ze.ze_event_handle_t event_handle(Event event) noexcept nogil:
     return <ze.ze_event_handle_t>event.handle
 
 
+@cython.final
 @cython.no_gc
 cdef class Event(NativeEvent):
     cdef Pool pool
@@ -56,7 +61,10 @@ cdef class Event(NativeEvent):
         desc.index = self.index
         # With a narrower scope, the host and the device don't see each other's writes.
         desc.signal = desc.wait = ze.ZE_EVENT_SCOPE_FLAG_HOST
-        ok(pool.context, ze.zeEventCreate(<ze.ze_event_pool_handle_t>pool.handle, &desc, &handle), "zeEventCreate")
+        ok(
+            pool.context, ze.zeEventCreate(<ze.ze_event_pool_handle_t>pool.handle, &desc, &handle),
+            "zeEventCreate",
+        )
         self.handle = <size_t>handle
 
     def __dealloc__(self):
@@ -110,6 +118,7 @@ cdef object wrap(device, ticks):
     return ticks % 2 ** <object>(device.timestamp_bits or 64)
 
 
+@cython.final
 @cython.no_gc
 cdef class EventSource:
     """Makes a context's events."""

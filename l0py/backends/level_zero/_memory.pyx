@@ -58,6 +58,7 @@ ADDRESS_MODES = {
 FILTER_MODES = {"nearest": ze.ZE_SAMPLER_FILTER_MODE_NEAREST, "linear": ze.ZE_SAMPLER_FILTER_MODE_LINEAR}
 
 
+@cython.final
 @cython.no_gc
 cdef class Allocation(NativeMemory):
     cdef NativeContext context
@@ -98,6 +99,7 @@ cdef class Allocation(NativeMemory):
                 ze.zeMemFree(context_handle(self.context), <void*>self.handle)
 
 
+@cython.final
 cdef class Borrowed(NativeMemory):
     """Memory that lives as long as `owner`."""
 
@@ -115,7 +117,10 @@ def borrow(NativeContext context, size_t address, size_t nbytes, owner):
     cdef size_t size = 0
     cdef ze.ze_context_handle_t handle = context_handle(context)
     describe(found, ze.ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES)
-    ok(context, ze.zeMemGetAllocProperties(handle, <void*>address, &found, &device), "zeMemGetAllocProperties")
+    ok(
+        context, ze.zeMemGetAllocProperties(handle, <void*>address, &found, &device),
+        "zeMemGetAllocProperties",
+    )
     if found.type not in KINDS:
         return None
     ok(context, ze.zeMemGetAddressRange(handle, <void*>address, &base, &size), "zeMemGetAddressRange")
@@ -125,6 +130,7 @@ def borrow(NativeContext context, size_t address, size_t nbytes, owner):
     return Borrowed(address, (context, owner)), KINDS[found.type], <size_t>device
 
 
+@cython.final
 @cython.no_gc
 cdef class Image(Native):
     cdef NativeContext context
@@ -158,6 +164,7 @@ cdef class Image(Native):
                 ze.zeImageDestroy(<ze.ze_image_handle_t>self.handle)
 
 
+@cython.final
 @cython.no_gc
 cdef class Sampler(Native):
     cdef NativeContext context

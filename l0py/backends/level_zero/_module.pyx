@@ -45,6 +45,7 @@ cdef str take_log(ze.ze_module_build_log_handle_t log):
     return text.rstrip(b"\0").decode(errors="replace").strip()
 
 
+@cython.final
 @cython.no_gc
 cdef class Module(NativeModule):
     cdef NativeContext context
@@ -135,7 +136,10 @@ cdef class Kernel(NativeKernel):
         self.device = module.device
         describe(desc, ze.ZE_STRUCTURE_TYPE_KERNEL_DESC)
         desc.pKernelName = name
-        ok(self.context, ze.zeKernelCreate(<ze.ze_module_handle_t>module.handle, &desc, &handle), "zeKernelCreate")
+        ok(
+            self.context, ze.zeKernelCreate(<ze.ze_module_handle_t>module.handle, &desc, &handle),
+            "zeKernelCreate",
+        )
         self.handle = <size_t>handle
         # Without all three, memory that is reached through a stored address can be stale.
         ok(

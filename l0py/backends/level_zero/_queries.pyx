@@ -50,6 +50,11 @@ cdef frozenset names(dict table, uint32_t flags):
     return frozenset([name for flag, name in table.items() if flags & flag])
 
 
+cdef inline uint32_t room(uint32_t count) noexcept:
+    # The count is always asked for first: the 2022 driver fills in as many items as it is told to.
+    return min(count, <uint32_t>MOST)
+
+
 cdef inline ze.ze_device_handle_t device_at(size_t handle) noexcept:
     return <ze.ze_device_handle_t>handle
 
@@ -67,7 +72,7 @@ def drivers():
         result = ze.zeInit(0)
     check(result, "zeInit")
     check(ze.zeDriverGet(&count, NULL), "zeDriverGet")
-    count = min(count, <uint32_t>MOST)
+    count = room(count)
     check(ze.zeDriverGet(&count, found), "zeDriverGet")
     return [<size_t>found[i] for i in range(count)]
 
@@ -78,10 +83,12 @@ def driver(size_t handle):
     cdef ze.ze_api_version_t api
     cdef ze.ze_driver_properties_t found
     cdef ze.ze_driver_extension_properties_t extensions[MOST]
-    cdef uint32_t count = MOST
+    cdef uint32_t count = 0
     describe(found, ze.ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES)
     check(ze.zeDriverGetApiVersion(at, &api), "zeDriverGetApiVersion")
     check(ze.zeDriverGetProperties(at, &found), "zeDriverGetProperties")
+    check(ze.zeDriverGetExtensionProperties(at, &count, NULL), "zeDriverGetExtensionProperties")
+    count = room(count)
     check(ze.zeDriverGetExtensionProperties(at, &count, extensions), "zeDriverGetExtensionProperties")
     return <uint32_t>api, found.driverVersion, frozenset([extensions[i].name.decode() for i in range(count)])
 
@@ -95,7 +102,9 @@ def default_context(size_t driver):
 
 def devices(size_t driver):
     cdef ze.ze_device_handle_t found[MOST]
-    cdef uint32_t count = MOST
+    cdef uint32_t count = 0
+    check(ze.zeDeviceGet(<ze.ze_driver_handle_t>driver, &count, NULL), "zeDeviceGet")
+    count = room(count)
     check(ze.zeDeviceGet(<ze.ze_driver_handle_t>driver, &count, found), "zeDeviceGet")
     return [<size_t>found[i] for i in range(count)]
 
@@ -104,7 +113,7 @@ def sub_devices(size_t handle):
     cdef ze.ze_device_handle_t found[MOST]
     cdef uint32_t count = 0
     check(ze.zeDeviceGetSubDevices(device_at(handle), &count, NULL), "zeDeviceGetSubDevices")
-    count = min(count, <uint32_t>MOST)
+    count = room(count)
     check(ze.zeDeviceGetSubDevices(device_at(handle), &count, found), "zeDeviceGetSubDevices")
     return [<size_t>found[i] for i in range(count)]
 
@@ -182,7 +191,9 @@ def modules(size_t handle):
 
 def memories(size_t handle):
     cdef ze.ze_device_memory_properties_t found[MOST]
-    cdef uint32_t count = MOST
+    cdef uint32_t count = 0
+    check(ze.zeDeviceGetMemoryProperties(device_at(handle), &count, NULL), "zeDeviceGetMemoryProperties")
+    count = room(count)
     for i in range(count):
         describe(found[i], ze.ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES)
     check(ze.zeDeviceGetMemoryProperties(device_at(handle), &count, found), "zeDeviceGetMemoryProperties")
@@ -214,7 +225,9 @@ def memory_access(size_t handle):
 
 def caches(size_t handle):
     cdef ze.ze_device_cache_properties_t found[MOST]
-    cdef uint32_t count = MOST
+    cdef uint32_t count = 0
+    check(ze.zeDeviceGetCacheProperties(device_at(handle), &count, NULL), "zeDeviceGetCacheProperties")
+    count = room(count)
     for i in range(count):
         describe(found[i], ze.ZE_STRUCTURE_TYPE_DEVICE_CACHE_PROPERTIES)
     check(ze.zeDeviceGetCacheProperties(device_at(handle), &count, found), "zeDeviceGetCacheProperties")
@@ -274,7 +287,12 @@ def pci(size_t handle):
 
 def queue_groups(size_t handle):
     cdef ze.ze_command_queue_group_properties_t found[MOST]
-    cdef uint32_t count = MOST
+    cdef uint32_t count = 0
+    check(
+        ze.zeDeviceGetCommandQueueGroupProperties(device_at(handle), &count, NULL),
+        "zeDeviceGetCommandQueueGroupProperties",
+    )
+    count = room(count)
     for i in range(count):
         describe(found[i], ze.ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES)
     check(

@@ -1,0 +1,33 @@
+from typing import final
+
+from l0py.backends._device import NativeDevice
+from l0py.backends._interface import Native, NativeContext, NativeMemory
+from l0py.properties import ImageFormat
+
+IMAGE_FORMATS: tuple[ImageFormat, ...]
+
+@final
+class Allocation(NativeMemory):
+    def __init__(
+        self, context: NativeContext, device: NativeDevice, kind: str, nbytes: int, alignment: int
+    ) -> None: ...
+
+@final
+class Borrowed(NativeMemory):
+    def __init__(self, address: int, owner: object) -> None: ...
+
+@final
+class Image(Native):
+    def __init__(
+        self, context: NativeContext, device: NativeDevice, extent: tuple[int, ...], format: ImageFormat
+    ) -> None: ...
+
+@final
+class Sampler(Native):
+    def __init__(
+        self, context: NativeContext, device: NativeDevice, addressing: str, filter: str, normalized: bool
+    ) -> None: ...
+
+def borrow(
+    context: NativeContext, address: int, nbytes: int, owner: object
+) -> tuple[NativeMemory, str, int] | None: ...
