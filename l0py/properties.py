@@ -118,7 +118,7 @@ class MemoryAccessProperties:
 class CacheProperties:
     """One of the device's caches."""
 
-    size: int
+    size: int | None
     user_control: bool = False
 
 

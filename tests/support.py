@@ -47,3 +47,16 @@ def kernel_path(name):
     """The path of a shipped module, or else of one in tests/kernels."""
     shipped = Path(str(resources.files("l0py._kernels") / f"{name}.spv"))
     return shipped if shipped.exists() else TESTS / "kernels" / f"{name}.spv"
+
+
+EXECUTES = not on_stack("intel", "intel-2022")
+
+
+def expect(actual, expected):
+    """Checks a buffer, image or array. Capture mode executes nothing, so there it only checks the shape."""
+    import numpy as np
+
+    actual = actual.numpy() if hasattr(actual, "numpy") else actual
+    expected = np.broadcast_to(expected, actual.shape)
+    if EXECUTES:
+        np.testing.assert_array_equal(actual, expected)

@@ -102,7 +102,7 @@ def element_bytes(dtype: np.dtype[Any], value: Any) -> bytes:
                 data = b"".join(element_bytes(field.base, item) for item in items)
                 element[offset : offset + field.itemsize] = data
             return bytes(element)
-        if isinstance(value, str) and dtype.kind not in "SUM":
+        if value is None or (isinstance(value, str) and dtype.kind not in "SUM"):
             raise ValueError
         with np.errstate(over="raise"):
             return np.array(value, dtype).reshape(()).tobytes()

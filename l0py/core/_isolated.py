@@ -1,5 +1,6 @@
 """Builds a module in a child process, which a compiler's crash or hang can take down without harm."""
 
+import contextlib
 import os
 import pickle
 import signal
@@ -9,7 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from l0py._errors import BuildError, Error
+from l0py._errors import BuildError, DriverError, Error
 from l0py.core._device import Device
 
 _CHILD = (
@@ -63,7 +64,9 @@ def _serve() -> None:
         else:
             module = context.build(device, job.codes, job.options)
         for name in job.kernel_names:
-            module.create_kernel(name).properties()  # Some drivers leave part of the work until now.
+            # Some drivers leave part of the work until now. An error is the parent's to meet.
+            with contextlib.suppress(DriverError):
+                module.create_kernel(name).properties()
         result = module.binary() if "native_binaries" in job.device.features else None, module.log()
     except Error as error:
         result = error

@@ -11,7 +11,15 @@ from l0py.backends cimport _process as process
 from l0py.backends._interface cimport Native, NativeContext
 from l0py.raw.capi cimport ZE_RESULT_ERROR_DEVICE_LOST
 
-from l0py._errors import ArgumentError, ClosedError, DeviceLostError, Error, WaitTimeoutError
+from l0py._errors import (
+    ArgumentError,
+    ClosedError,
+    DeviceLostError,
+    Error,
+    UnsupportedError,
+    UnsupportedValueError,
+    WaitTimeoutError,
+)
 
 cdef double SLICE = 0.05  # The seconds between looks at Ctrl-C.
 
@@ -61,7 +69,7 @@ cdef class Resource:
         if self._scope is not scope:
             raise ArgumentError(f"{role} belongs to another context. Make it from the same one.")
         if not self._reach & device:
-            raise ArgumentError(
+            raise UnsupportedValueError(
                 f"{role} belongs to another device, which this one can't reach. "
                 "Make it with that `device=`, or move the data through a host buffer."
             )
@@ -70,7 +78,12 @@ cdef class Resource:
     @property
     def handle(self):
         """The driver's handle, as an integer. It is valid until this object is closed."""
-        return self._open().handle
+        handle = self._open().handle
+        if not handle:
+            raise UnsupportedError(
+                f"On this back end, no one handle stands behind this {type(self).__name__}."
+            )
+        return handle
 
     @property
     def closed(self):

@@ -8,7 +8,7 @@ from l0py.backends._interface cimport NativeContext
 from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, ok
 from l0py.raw cimport capi as ze
 
-from l0py.backends.level_zero import _commands, _event, _memory, _module
+from l0py.backends.level_zero import _commands, _event, _memory, _module, _queries
 
 
 @cython.final
@@ -30,7 +30,11 @@ cdef class Handle(NativeContext):
             for i in range(count):
                 handles[i] = device_handle(devices[i])
             describe(desc, ze.ZE_STRUCTURE_TYPE_CONTEXT_DESC)
-            ok(self, ze.zeContextCreateEx(driver, &desc, count, handles, &handle), "zeContextCreateEx")
+            # The same context either way, but the loader's leak checker counts only the plain call.
+            if {device.handle for device in devices} >= set(_queries.devices(<size_t>driver)):
+                ok(self, ze.zeContextCreate(driver, &desc, &handle), "zeContextCreate")
+            else:
+                ok(self, ze.zeContextCreateEx(driver, &desc, count, handles, &handle), "zeContextCreateEx")
         self.borrowed = borrowed != 0
         self.owner = owner
         self.handle = <size_t>handle

@@ -8,7 +8,7 @@ from l0py.backends._interface cimport Native, NativeContext, NativeMemory
 from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, ok
 from l0py.raw cimport capi as ze
 
-from l0py._errors import ArgumentError
+from l0py._errors import ArgumentError, OutOfMemoryError
 from l0py.properties import ImageFormat
 
 KINDS = {
@@ -58,6 +58,13 @@ ADDRESS_MODES = {
 FILTER_MODES = {"nearest": ze.ZE_SAMPLER_FILTER_MODE_NEAREST, "linear": ze.ZE_SAMPLER_FILTER_MODE_LINEAR}
 
 
+cdef int allocated(NativeContext context, ze.ze_result_t result, const char* function) except -1:
+    # Intel's driver answers so when the size is beyond all the device's memory.
+    if result == ze.ZE_RESULT_ERROR_UNSUPPORTED_SIZE:
+        raise OutOfMemoryError(function.decode(), <int>result, "ZE_RESULT_ERROR_UNSUPPORTED_SIZE")
+    return ok(context, result, function)
+
+
 @cython.final
 @cython.no_gc
 cdef class Allocation(NativeMemory):
@@ -81,15 +88,15 @@ cdef class Allocation(NativeMemory):
         if kind == "device":
             with nogil:
                 result = ze.zeMemAllocDevice(owner, &on_device, nbytes, alignment, at, &address)
-            ok(context, result, "zeMemAllocDevice")
+            allocated(context, result, "zeMemAllocDevice")
         elif kind == "host":
             with nogil:
                 result = ze.zeMemAllocHost(owner, &on_host, nbytes, alignment, &address)
-            ok(context, result, "zeMemAllocHost")
+            allocated(context, result, "zeMemAllocHost")
         else:
             with nogil:
                 result = ze.zeMemAllocShared(owner, &on_device, &on_host, nbytes, alignment, at, &address)
-            ok(context, result, "zeMemAllocShared")
+            allocated(context, result, "zeMemAllocShared")
         self.context = context
         self.handle = self.address = <size_t>address
 

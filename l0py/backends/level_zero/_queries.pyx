@@ -233,7 +233,7 @@ def caches(size_t handle):
     check(ze.zeDeviceGetCacheProperties(device_at(handle), &count, found), "zeDeviceGetCacheProperties")
     return tuple([
         records.CacheProperties(
-            size=found[i].cacheSize,
+            size=found[i].cacheSize or None,
             user_control=bool(found[i].flags & ze.ZE_DEVICE_CACHE_PROPERTY_FLAG_USER_CONTROL),
         )
         for i in range(count)

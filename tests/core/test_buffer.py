@@ -1,0 +1,144 @@
+import gc
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import expect
+
+import l0py
+
+KINDS = [
+    "device",
+    pytest.param("host", marks=pytest.mark.l0py_requires("host_memory")),
+    pytest.param("shared", marks=pytest.mark.l0py_requires("shared_memory")),
+]
+RECORD = np.dtype([("tag", "i1"), ("weights", "f4", 3)], align=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64, ml_dtypes.bfloat16, RECORD])
+def test_an_array_comes_back_as_it_went_in(ctx, kind, dtype):
+    array = np.arange(24).reshape(2, 3, 4).astype(dtype)
+    buffer = ctx.from_numpy(array, kind)
+    assert (buffer.shape, buffer.dtype, buffer.nbytes, buffer.kind) == (
+        array.shape,
+        dtype,
+        array.nbytes,
+        kind,
+    )
+    assert (len(buffer), buffer.size, buffer.ndim, buffer.device) == (2, 24, 3, ctx.device)
+    expect(buffer, array)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [np.arange(12).reshape(3, 4).T, np.arange(9)[::-2], np.arange(4, dtype=">f4"), np.float32(3), [], [1, 2]],
+    ids=["transposed", "strided", "byte-swapped", "scalar", "empty", "list"],
+)
+def test_from_numpy_keeps_the_values_of_any_layout(ctx, array):
+    buffer = ctx.from_numpy(array)
+    assert buffer.shape == np.shape(array)
+    assert buffer.dtype.isnative
+    expect(buffer, array)
+
+
+@pytest.mark.parametrize("key", [np.s_[1:3], np.s_[-1], np.s_[2, 1:], np.s_[1, 2, 3], np.s_[...], np.s_[4:2]])
+def test_a_contiguous_part_shares_the_memory(ctx, now, key):
+    array = np.arange(4 * 3 * 32, dtype=np.int32).reshape(4, 3, 32)
+    buffer = ctx.from_numpy(array)
+    expect(buffer[key], array[key])
+    now.fill(buffer[key], -1)
+    array[key] = -1
+    expect(buffer, array)
+
+
+@pytest.mark.parametrize("key", [np.s_[::2], np.s_[:, 1], [0, 1], True, "x", np.s_[::-1]])
+def test_a_part_that_is_not_contiguous_is_refused(ctx, key):
+    with pytest.raises(l0py.ArgumentError, match=r"contiguous|integers and slices"):
+        ctx.alloc((4, 4), np.int32)[key]
+
+
+def test_view_and_reshape_reinterpret_in_place(ctx):
+    array = np.arange(8, dtype=np.float32)
+    buffer = ctx.from_numpy(array)
+    expect(buffer.reshape(2, -1).view(np.uint16), array.reshape(2, 4).view(np.uint16))
+    with pytest.raises(l0py.ArgumentError, match="multiple of 8 bytes"):
+        buffer[:3].view(np.float64)
+    with pytest.raises(l0py.ArgumentError, match="reshaped"):
+        buffer.reshape(3, 3)
+    with pytest.raises(IndexError):
+        buffer[8]
+
+
+@pytest.mark.l0py_requires("addresses")
+def test_addresses_are_aligned_and_follow_slices(ctx):
+    buffer = ctx.alloc(100, np.float32, alignment=4096)
+    assert buffer.address % 4096 == 0
+    assert buffer[10:].address == buffer.address + 40
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_a_numpy_view_shares_the_memory_and_outlives_everything(device, kind, dtype):
+    with l0py.Context(device) as ctx, ctx.alloc((2, 8), dtype, kind) as buffer:
+        view = np.asarray(buffer[1])
+        assert view.ctypes.data == buffer.address + view.nbytes
+        assert not np.shares_memory(view, np.array(buffer))
+    del ctx, buffer
+    gc.collect()
+    view[:] = 3
+    assert view.tolist() == [3] * 8
+
+
+@pytest.mark.l0py_requires("host_memory")
+def test_the_buffer_protocol_gives_shape_and_format(ctx):
+    with ctx.from_numpy(np.arange(6, dtype=np.int16).reshape(2, 3), "host") as buffer:
+        view = memoryview(buffer)
+    assert (view.format, view.tolist(), view.readonly) == ("h", [[0, 1, 2], [3, 4, 5]], False)
+
+
+def test_device_memory_has_no_host_view(ctx):
+    buffer = ctx.alloc(4, np.float32)
+    with pytest.raises(l0py.ArgumentError, match=r"numpy\(\)"):
+        np.asarray(buffer)
+    with pytest.raises(BufferError):
+        memoryview(buffer)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((-1, "f4"), "negative"),
+        (((2, -2), "f4"), "negative"),
+        ((2.5, "f4"), "integer"),
+        (((1 << 40, 1 << 40), "f4"), "address space"),
+        ((1 << 62, "f4"), "address space"),
+        ((4, object), "can't hold"),
+        ((4, None), "can't hold"),
+        ((4, ">i4"), "byte-swapped"),
+        ((4, "nonsense"), "not a NumPy dtype"),
+        ((4, "f4", "managed"), '"device", "host" or "shared"'),
+    ],
+)
+def test_a_wrong_allocation_is_explained(ctx, arguments, message):
+    with pytest.raises(l0py.ArgumentError, match=message):
+        ctx.alloc(*arguments)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_allocation_beyond_the_memory_fails_and_the_context_goes_on(ctx, kind):
+    with pytest.raises(l0py.OutOfMemoryError, match=f"{1 << 50:,} bytes"):
+        ctx.alloc(1 << 50, np.uint8, kind)
+    expect(ctx.from_numpy([1, 2], kind), [1, 2])
+
+
+@pytest.mark.executes
+def test_numpy_waits_for_the_work_that_uses_the_buffer_and_for_no_other(ctx, now):
+    early, late, gate = ctx.alloc(4, np.int32), ctx.alloc(4, np.int32), ctx.event()
+    now.fill(early, 1)
+    now.fill(late, 2, wait=gate)
+    expect(early.numpy(timeout=10), 1)
+    with pytest.raises(TimeoutError):
+        late[1:].numpy(timeout=0.05)
+    gate.signal()
+    expect(late, 2)
