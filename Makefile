@@ -9,7 +9,7 @@ EXTENSION_SOURCES := $(shell find l0py -name '*.pyx' -o -name '*.px[di]' -o -nam
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(EXTENSION_SOURCES))))
 HAND_WRITTEN_CYTHON := $(shell find l0py -name _generated -prune -o -name '*.pyx' -print -o -name '*.pxd' -print)
 
-.PHONY: run test test-peers lint kernels bindings bench clean
+.PHONY: run test test-peers lint kernels bindings docs bench clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.with-%
 
@@ -38,6 +38,9 @@ kernels: $(VENV)/.with-cpu
 bindings: $(VENV)/.build-tools
 	$(BIN)/pip install --quiet platformdirs pycparser
 	$(BIN)/python -m tools.bindgen "$$($(BIN)/python -c 'from tools.stacks import headers; print(headers())')"
+
+docs: $(VENV)/.with-cpu
+	$(BIN)/python -m tools.api_reference
 
 bench: $(VENV)/.with-dev $(VENV)/.with-peers
 	$(BIN)/python -m tools.bench $(ARGS)

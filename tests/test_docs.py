@@ -1,0 +1,71 @@
+"""Runs the examples in the README and the manual.
+
+A page's `python` and `sh` blocks run from top to bottom, in one process and one empty folder. A block with
+`title="NAME"` is written to that file instead. `console` blocks need a checkout or another compiler.
+"""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, on_stack, run_child
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+RUNNER = """
+import pathlib, subprocess
+
+names = {{"__name__": "__main__"}}
+for language, title, text in {blocks!r}:
+    if title:
+        pathlib.Path(title).write_text(text)
+    elif language == "sh":
+        subprocess.run(["bash", "-e", "-o", "pipefail", "-c", text], check=True)
+    else:
+        exec(compile(text, "<example>", "exec"), names)
+"""
+
+
+def examples(page):
+    return [block for block in BLOCK.findall(page.read_text()) if block[1] or block[0] in ("python", "sh")]
+
+
+@pytest.mark.stack("opencl", "cpu-driver")
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_every_example_runs(page, tmp_path, monkeypatch):
+    if on_stack("cpu-driver:1.3") or (page.name == "raw.md" and on_stack("opencl")):
+        pytest.skip("the examples are for a current driver, and the raw layer needs Level Zero")
+    commands = tmp_path / "bin"
+    commands.mkdir()
+    # Through sys.executable, so that the commands run on this stack.
+    for name, module in [("python", ""), ("l0py", "-m l0py"), ("pytest", "-m pytest")]:
+        (commands / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {module} "$@"\n')
+        (commands / name).chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    path = f"{commands}{os.pathsep}{os.environ['PATH']}"
+    result = run_child(RUNNER.format(blocks=examples(page)), env={"PATH": path}, timeout=240)
+    assert "cpu_driver: " not in result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
+        text = (page.parent / target if target else page).read_text()
+        titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles
+        ]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_api_reference_is_what_the_docstrings_give(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from tools import api_reference
+
+    assert Path(api_reference.PAGE).read_text() == api_reference.page(), "run `make docs`"
