@@ -48,7 +48,7 @@ class Device(NativeDevice):
         x, y, z = device.max_work_item_sizes[:3]
         self.max_group_shape = x, y, z
         self.memory_size = device.global_mem_size
-        self.budget = Budget(self.name, self.memory_size)
+        self.budget = Budget(self.memory_size)
         svm = self._number(cl.device_info.SVM_CAPABILITIES) or 0
         # Only on a CPU is the process's memory the device's own. PoCL's SVM on NVIDIA is managed memory.
         self.addressable = (
@@ -202,4 +202,4 @@ class Device(NativeDevice):
             return None
         reported = memoryview(_driver.query("clGetDeviceInfo", self.handle, _SPIRV_EXTENSIONS) or b"")
         unknown = set(extensions) - known - {ctypes.string_at(name).decode() for name in reported.cast("P")}
-        return f"{runtime} can't read {', '.join(sorted(unknown))}" if unknown else None
+        return f"{runtime} can't read {', '.join(sorted(unknown))}." if unknown else None

@@ -65,7 +65,7 @@ def number(function: str, *arguments: object) -> int | None:
 
 def error(function: str, result: int, detail: str = "") -> DriverError:
     name = _NAMES.get(result, f"error {result}")
-    return _CLASSES.get(result, DriverError)(function, result, f"{name}. {detail}".rstrip())
+    return _CLASSES.get(result, DriverError)(function, result, f"{name}. {detail}" if detail else name)
 
 
 @contextmanager

@@ -24,8 +24,7 @@ _LARGEST_TYPE = 128  # double16
 class Budget:
     """Counts a device's allocations: Linux and OpenCL grant memory lazily, and fail when it is used."""
 
-    def __init__(self, name: str, size: int) -> None:
-        self._name = name
+    def __init__(self, size: int) -> None:
         self._size = self._free = size
         self._lock = threading.Lock()
         # Destructors can run while the lock is held, so they only leave a note.
@@ -39,8 +38,7 @@ class Budget:
                 raise error(
                     function,
                     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
-                    f"{nbytes:,} bytes were asked for, and {self._name} has {self._free:,} "
-                    f"of its {self._size:,} left.",
+                    f"Only {self._free:,} of {self._size:,} bytes were left",
                 )
             self._free -= nbytes
         return Claim(self, nbytes)
@@ -70,9 +68,7 @@ def allocate(device: Device, nbytes: int, alignment: int) -> Pointer:
     try:
         storage = np.empty(nbytes + alignment, np.uint8)
     except MemoryError:
-        raise error(
-            "malloc", cl.status_code.OUT_OF_HOST_MEMORY, f"{nbytes:,} bytes were asked for."
-        ) from None
+        raise error("malloc", cl.status_code.OUT_OF_HOST_MEMORY) from None
     start = storage.ctypes.data
     return Pointer(start + -start % alignment, Held(storage, claim))
 

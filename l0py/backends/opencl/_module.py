@@ -45,9 +45,7 @@ def _check(function: str, result: int, program: int, device: Device) -> None:
     if result == cl.status_code.OUT_OF_HOST_MEMORY:
         raise error(function, result)
     if result:
-        raise BuildError(
-            f"{device.name} could not build the module: {error(function, result)}", _log(program, device)
-        )
+        raise BuildError(f"{error(function, result)}.", _log(program, device))
 
 
 def _build(context: Context, device: Device, program: cl.Program, flags: str) -> Module:

@@ -65,6 +65,7 @@ cdef void stop_workers() noexcept nogil:
     """Runs last in Python's shutdown. Runtimes crash or hang if their exit handlers find kernels running."""
     global exiting
     if _process.forked:
+        skip_exit_handlers()  # Intel's would wait for the parent's threads.
         return
     cdef timespec deadline = deadline_in(BILLION)
     pthread_mutex_lock(&lock)
