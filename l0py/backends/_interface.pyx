@@ -191,6 +191,7 @@ cdef class NativeList(Native):
         raise NotImplementedError
 
     def reset_event(self, event):
+        """After every earlier command and before every later one, in any list."""
         raise NotImplementedError
 
     def close(self):

@@ -17,7 +17,7 @@ from l0py.core._resource cimport Resource, Scope, acquire, deadline_after, relea
 from l0py.core._submission cimport begin, commit, forget
 from l0py.core._timeline cimport Batch, Probe, Recording, Stream, Timeline, hold
 
-from l0py._errors import ArgumentError, UnsupportedError
+from l0py._errors import ArgumentError, ClosedError, Error, UnsupportedError
 from l0py.core import _transfers
 
 cdef extern from "Python.h":
@@ -44,7 +44,7 @@ cdef tuple KEYWORDS = ("groups", "global_size", "group_size", "uses", "cooperati
 cdef inline Stream stream_of(Commands commands):
     if commands.stream is None:
         commands._open()
-    usable(commands._scope)
+    usable(commands.stream.scope)
     return commands.stream
 
 
@@ -69,6 +69,8 @@ cdef inline tuple natives_of(tuple latches):
 
 
 cdef Probe new_probe(NativeContext context, Stream stream, tuple label):
+    if context is None:
+        raise ClosedError("Another thread closed this list.")
     cdef Probe probe = Probe.__new__(Probe)
     probe.native, probe.device, probe.label = context.create_event(True), stream.device, label
     return probe
@@ -230,6 +232,10 @@ cdef int append(Commands commands, plan, tuple arguments, signal, wait, reset=No
             hold(batch, native)
         transfer.run(stream.native, target(batch, latch or cleared, probe), natives_of(waits))
         finish(stream, latch, waits, cleared, transfer.timed, probe)
+    except BaseException as error:
+        if type(stream) is Recording and not isinstance(error, Error):
+            (<Recording>stream).torn = True
+        raise
     finally:
         release(stream)
     return 0
@@ -246,10 +252,11 @@ cdef class Commands(Resource):
         kind, NativeList native, NativeContext context, Scope scope, uint64_t bit, device, engine, in_order
     ):
         cdef Commands commands = kind.__new__(kind)
-        commands._adopt(native, scope, bit)
         commands.stream = (Recording if kind is CommandList else Timeline)(native, scope, device._native)
+        commands._adopt(native, scope, bit)
         commands.context, commands.device, commands.engine = context, device, engine
         commands.computes, commands.in_order = engine.compute, in_order
+        commands.stream.unordered = not commands.in_order
         return commands
 
     def copy(self, dst, src, *, signal=None, wait=None):

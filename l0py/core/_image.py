@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -92,7 +92,9 @@ class Image(Resource):
 
     def numpy(self, timeout: float | None = None) -> NDArray[Any]:
         """Wait for submitted work that uses the image, and return its pixels with a last axis of channels."""
-        native, state = self._open(), self._state
+        state = getattr(self, "_state", None)  # First, as another thread may close the image.
+        native = self._open()
+        state = cast("State", state)
         wait_for_users(native, state.scope, timeout)
         array = np.empty((*self._shape, self.channels), self.dtype)
         state.transfer(self._device, array, self, timeout, image=True)

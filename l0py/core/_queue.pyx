@@ -100,5 +100,8 @@ cdef class Queue(Resource):
         if timeline is not None:
             timeline.abandon()
 
+    def __del__(self):
+        self.close()
+
     def _describe(self):
         return f"on {self.device.name}"

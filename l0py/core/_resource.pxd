@@ -31,6 +31,7 @@ cdef class Resource:
 
 cdef class Guard:
     cdef unsigned long owner
+    cdef unsigned long heir
 
 
 cdef extern from "<pthread.h>" nogil:
@@ -48,7 +49,7 @@ cdef inline int acquire(Guard guard) except -1:
 
 
 cdef inline void release(Guard guard) noexcept:
-    guard.owner = 0
+    guard.owner, guard.heir = guard.heir, 0
 
 
 cdef double deadline_after(object timeout) except? -1

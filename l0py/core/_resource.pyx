@@ -22,6 +22,7 @@ from l0py._errors import (
 )
 
 cdef double SLICE = 0.05  # The seconds between looks at Ctrl-C.
+cdef double STARVED = 0.002  # The seconds after which a thread that waits for a guard goes next.
 
 
 @cython.final
@@ -117,16 +118,31 @@ cdef class Resource:
 
 
 cdef class Guard:
-    """A lock that costs nothing while it is free, as the GIL protects it."""
+    """A lock that costs nothing while it is free, as the GIL protects it.
+
+    A thread in a loop of launches lets go of the GIL only while it holds the guard, so others would never see
+    it free. One that has waited long becomes the `heir`, to which the guard is handed.
+    """
 
 
 cdef int await_turn(Guard guard) except -1:
-    if guard.owner == pthread_self():
+    """Returns with the guard free."""
+    cdef unsigned long me = pthread_self()
+    cdef double since = now()
+    if guard.owner == me:
         raise Error("A signal handler or a finalizer used an object while its thread was in a call on it.")
-    while guard.owner:
-        with nogil:
-            usleep(20)
-        PyErr_CheckSignals()
+    try:
+        while guard.owner and guard.owner != me:
+            if not guard.heir and now() - since > STARVED:
+                guard.heir = me
+            with nogil:
+                usleep(20)
+            PyErr_CheckSignals()
+    finally:
+        if guard.heir == me:
+            guard.heir = 0
+        if guard.owner == me:
+            guard.owner = 0
     return 0
 
 

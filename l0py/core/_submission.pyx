@@ -4,9 +4,10 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from l0py.core._event cimport Latch, has_reached
+from l0py.backends._interface cimport NativeFence
+from l0py.core._event cimport Latch, has_reached, soon
 from l0py.core._resource cimport acquire, await_turn, pthread_self, release
-from l0py.core._timeline cimport Batch, Probe, Recording, Stream, Timeline, Work
+from l0py.core._timeline cimport Batch, Probe, Recording, Stream, Timeline, Work, hold, will_end
 
 from l0py._errors import ArgumentError
 
@@ -14,6 +15,7 @@ cdef enum State:
     UNCHANGED
     SIGNALLED
     RESET
+    AWAITED  # Reset, and then waited for.
 
 cdef enum:
     POLL_FROM = 8  # With this many executions unfinished, a queue looks for those that have finished.
@@ -24,6 +26,7 @@ cdef class Use:
     """What a recorded list does with one event."""
 
     cdef bint waits_first  # It waits for a signal from outside the list.
+    cdef bint waits_later  # The same, after a reset of its own.
     cdef bint resets_first
     cdef bint signals
     cdef bint resets
@@ -38,14 +41,17 @@ cdef class Use:
 cdef Batch begin(Stream stream, Latch signal, tuple wait, Latch reset):
     """Takes the stream's guard, and returns the batch that must hold what the next command uses."""
     if type(stream) is Recording:
-        return begin_recorded(<Recording>stream, signal)
+        return begin_recorded(<Recording>stream, signal, wait, reset)
     cdef Timeline timeline = <Timeline>stream
     cdef Latch latch
+    cdef Work work
     cdef bint gated = False
     if timeline.position >= timeline.limit:
-        timeline.throttle()
+        timeline.throttle(INFINITY)
     if signal is not None:
         signal.rearm(timeline, INFINITY)
+    if reset is not None:
+        reset.let_signal_pass(timeline, INFINITY)
     for latch in wait:
         latch.settle(timeline, INFINITY)
         gated |= timeline.scope.gates or not latch.signalled
@@ -54,19 +60,24 @@ cdef Batch begin(Stream stream, Latch signal, tuple wait, Latch reset):
         if gated and timeline.batch is not None:
             timeline.mark()  # So that the work before this wait can be waited for by itself.
         if timeline.batch is None:
-            timeline.batch = timeline.add(Batch.new(Work))
+            work = Batch.new(Work)
+            work.unordered = timeline.unordered
+            timeline.batch = timeline.add(work)
         timeline.position += 1
         if signal is not None or reset is not None or wait:
             for latch in (signal, reset, *wait):
                 if latch is not None:
                     timeline.batch.events[latch] = timeline.position
+            if signal is not None:
+                signal.in_doubt = True
     except BaseException:
         release(timeline)
         raise
     return timeline.batch
 
 
-cdef Batch begin_recorded(Recording recording, Latch signal):
+cdef Batch begin_recorded(Recording recording, Latch signal, tuple wait, Latch reset):
+    cdef Latch latch
     cdef Use use
     if recording.owner:
         await_turn(recording)
@@ -76,11 +87,18 @@ cdef Batch begin_recorded(Recording recording, Latch signal):
         )
     if signal is not None:
         use = recording.batch.events.get(signal)
-        if use is not None and (use.final == SIGNALLED or use.final == UNCHANGED and use.waits):
+        if use is not None and (use.final in (SIGNALLED, AWAITED) or use.final == UNCHANGED and use.waits):
             raise ArgumentError(
                 "The event is already signalled at this point of the list. "
                 "Append reset_event() before signalling it again, or use another event."
             )
+    # Held from now, as an append of several calls can fail with some of them in the list.
+    if signal is not None:
+        hold(recording.batch, signal.native)
+    if reset is not None:
+        hold(recording.batch, reset.native)
+    for latch in wait:
+        hold(recording.batch, latch.native)
     acquire(recording)
     recording.position += 1
     return recording.batch
@@ -107,6 +125,8 @@ cdef int commit(Stream stream, Latch signal, tuple wait, Latch reset, bint timed
         use = use_of(stream, latch)
         use.waits = True
         use.waits_first |= use.final == UNCHANGED
+        if use.final == RESET:
+            use.waits_later, use.final = True, AWAITED
     if reset is not None:
         use = use_of(stream, reset)
         use.resets_first |= use.final == UNCHANGED and not use.waits
@@ -154,7 +174,7 @@ cdef int prepare_events(Timeline timeline, tuple recordings, double deadline) ex
     cdef Latch latch
     cdef Use use
     cdef dict states = {}
-    rearmed = []
+    rearmed, cleared = [], []
     for recording in recordings:
         for latch, use in recording.batch.events.items():
             if use.signals and not use.waits_first:
@@ -165,9 +185,13 @@ cdef int prepare_events(Timeline timeline, tuple recordings, double deadline) ex
                         "One of these lists signals an event that an earlier one leaves signalled. "
                         "Append reset_event() between them, or use another event."
                     )
+            elif use.resets_first and latch not in states:
+                cleared.append(latch)
             states[latch] = use.final or states.get(latch, UNCHANGED)
     for latch in states:
         latch.settle(timeline, deadline)
+    for latch in cleared:
+        latch.let_signal_pass(timeline, deadline)
     for latch in rearmed:
         latch.rearm(timeline, deadline)
     return 0
@@ -182,7 +206,10 @@ cdef int follow_events(Work work, Recording recording, uint64_t base) except -1:
         work.events[latch] = base + use.last
         if use.waits_first:
             latch.awaited(work.timeline)
-        if use.final == RESET or use.resets and not rearmed:
+        if use.waits_later:
+            latch.will_reset(work)
+            latch.awaited(work.timeline)
+        if use.final == RESET or use.final == SIGNALLED and use.resets and (use.waits_later or not rearmed):
             latch.will_reset(work)
         if use.final == SIGNALLED:
             latch.will_signal(work, base + use.signal_at, recording.device if use.timed else None, use.probe)
@@ -193,13 +220,20 @@ cdef Work execute(Timeline timeline, tuple recordings, double deadline):
     cdef Work work = Work.__new__(Work)
     cdef Recording recording
     cdef Probe probe
+    cdef NativeFence fence = None
     cdef list natives = []
     if len(timeline.works) >= POLL_FROM:
-        timeline.throttle()
+        timeline.throttle(deadline)
     take_all(timeline, recordings, deadline)
     try:
         for recording in recordings:
+            if recording.torn:
+                raise ArgumentError(
+                    "An append to this list was interrupted, so it may or may not hold that command. "
+                    "Call its reset() and record it anew."
+                )
             natives.append(recording.native)
+            work.unordered |= recording.unordered
             if recording.batch.events:
                 work.events = {}
         if work.events is not None:
@@ -212,7 +246,7 @@ cdef Work execute(Timeline timeline, tuple recordings, double deadline):
                 work.probes = (work.probes or []) + recording.batch.probes
                 for probe in recording.batch.probes:
                     probe.native.reset()
-        work.fence = timeline.queue.execute(tuple(natives))
+        fence = timeline.queue.execute(tuple(natives))
         work.recordings = recordings
         timeline.add(work)
         for recording in recordings:
@@ -221,7 +255,9 @@ cdef Work execute(Timeline timeline, tuple recordings, double deadline):
                 follow_events(work, recording, timeline.position)
             timeline.position += recording.position
             recording.run_end = timeline.position
+        work.ungated = not timeline.scope.gates
     finally:
+        work.fence = fence  # Last: from here on, another thread can retire the work.
         release(timeline)
         for recording in recordings:
             release(recording)
@@ -234,14 +270,14 @@ cdef int forget(Recording recording) except -1:
     acquire(recording)
     try:
         run = recording.run
-        if run is not None and not run.poll():
-            if not has_reached(run, recording.run_end):
-                raise ArgumentError(
-                    "The list can't be reset while it is in flight. Wait for its fence first."
-                )
-            run.wait(INFINITY)  # Its last command is done, and the fence is about to follow.
+        # Once its last command is done, the fence is about to follow.
+        if run is not None and not (
+            has_reached(run, recording.run_end, soon(INFINITY))
+            and run.ends_by(INFINITY if will_end(run) else soon(INFINITY))
+        ):
+            raise ArgumentError("The list can't be reset while it is in flight. Wait for its fence first.")
         recording.native.reset()
-        recording.sealed = False
+        recording.sealed = recording.torn = False
         recording.position = 0
         recording.batch = Batch.new(Batch)
     finally:

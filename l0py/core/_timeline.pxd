@@ -36,6 +36,7 @@ cdef class Stream(Guard):
     cdef Scope scope
     cdef object device
     cdef uint64_t position
+    cdef bint unordered
 
 
 cdef class Timeline
@@ -46,16 +47,25 @@ cdef class Work(Batch):
     cdef Timeline timeline
     cdef NativeFence fence
     cdef tuple recordings
+    cdef bint ungated
+    cdef bint unordered
 
     cdef int seal(self) except -1
     cdef bint poll(self) except -1
     cdef int wait(self, double deadline) except -1
+    cdef bint ends_by(self, double deadline) except -1
+
+
+cdef inline bint will_end(Work work) noexcept:
+    """Whether it ends with no help from the program, so that l0py may wait for it unasked."""
+    return work.timeline is None or work.ungated or not work.timeline.scope.gates
 
 
 @cython.final
 @cython.no_gc_clear
 cdef class Recording(Stream):
     cdef bint sealed
+    cdef bint torn
     cdef Work run
     cdef uint64_t run_end
 
@@ -73,6 +83,6 @@ cdef class Timeline(Stream):
     cdef int mark(self) except -1
     cdef int retire(self, Work last) except -1
     cdef int poll(self) except -1
-    cdef int throttle(self) except -1
+    cdef int throttle(self, double deadline) except -1
     cdef int drain(self, double deadline) except -1
     cdef int abandon(self) except -1

@@ -26,13 +26,14 @@ from l0py.core._resource cimport (
 
 import atexit
 
-from l0py._errors import Error
+from l0py._errors import Error, WaitTimeoutError
 from l0py.backends import _process
 
 cdef enum:
     COMMANDS_PER_WORK = 512
     MOST_IMMEDIATE_WORKS = 8
     MOST_QUEUED_WORKS = 64
+    MOST_ABANDONED = 32
 
 trace = None
 active = {}
@@ -68,7 +69,10 @@ cdef class Stream(Guard):
 @cython.final
 @cython.no_gc_clear
 cdef class Recording(Stream):
-    """A recorded list. `run` is its latest execution, in which its last command is at `run_end`."""
+    """A recorded list. `run` is its latest execution, in which its last command is at `run_end`.
+
+    It is `torn` if an interrupt left it unknown whether a command was appended.
+    """
 
     def __init__(self, NativeList native, Scope scope, device):
         self.native, self.scope, self.device = native, scope, device
@@ -77,7 +81,10 @@ cdef class Recording(Stream):
 
 @cython.final
 cdef class Work(Batch):
-    """Commands that finish as one. `timeline` is None once they have."""
+    """Commands that finish as one. `timeline` is None once they have.
+
+    It is `ungated` if the context had no gate when it got its fence, so that no later one can hold it up.
+    """
 
     cdef int seal(self) except -1:
         cdef Timeline timeline = self.timeline
@@ -112,6 +119,13 @@ cdef class Work(Batch):
         usable(timeline.scope)
         return timeline.retire(self)
 
+    cdef bint ends_by(self, double deadline) except -1:
+        try:
+            self.wait(deadline)
+        except WaitTimeoutError:
+            return False
+        return True
+
 
 @cython.final
 cdef class Timeline(Stream):
@@ -123,6 +137,8 @@ cdef class Timeline(Stream):
         self.scope, self.device, self.serial = scope, device, native.serial
         self.works = []
         self.limit = COMMANDS_PER_WORK
+        if len(active) > MOST_ABANDONED:
+            throttle_abandoned()
 
     cdef Work add(self, Work work):
         work.timeline = self
@@ -134,8 +150,9 @@ cdef class Timeline(Stream):
         """Ends an immediate list's open work with a fence. The caller holds the guard."""
         cdef Work work = self.batch
         work.fence = self.native.mark()
+        work.ungated = not self.scope.gates
         self.batch = None
-        self.limit = self.position + COMMANDS_PER_WORK
+        self.limit = self.position + (COMMANDS_PER_WORK if len(self.works) <= MOST_IMMEDIATE_WORKS else 0)
         return 0
 
     cdef int retire(self, Work last) except -1:
@@ -144,14 +161,16 @@ cdef class Timeline(Stream):
         cdef list spent = []  # Destructors let other threads run, so they come when all is in order.
         while last.timeline is not None:
             work = self.works.pop(0)
+            work.timeline = None  # Before anything is allocated, which can run finalizers.
+            if work is self.batch:
+                self.batch = None
             spent.append((work.recordings, work.fence, work.held, work.events, work.probes))
-            work.timeline = work.fence = work.recordings = work.held = work.events = work.probes = None
+            work.fence = work.recordings = work.held = work.events = work.probes = None
         if not spent:
             return 0
         if not self.works:
-            del active[self]
+            active.pop(self, None)
         if self.scope.root.lost:
-            self.batch = None
             return 0
         for entry in spent:
             if entry[4] is not None:
@@ -167,19 +186,22 @@ cdef class Timeline(Stream):
         return 0
 
     cdef int poll(self) except -1:
-        while self.works and (<Work>self.works[0]).poll():
-            pass
+        cdef Work work
+        while self.works:
+            work = self.works[0]  # A reference of its own, as another thread may retire it meanwhile.
+            if not work.poll():
+                break
         return 0
 
-    cdef int throttle(self) except -1:
+    cdef int throttle(self, double deadline) except -1:
         """Bounds the work in flight, in l0py and in the driver, for a program that never waits."""
         cdef Py_ssize_t most = MOST_IMMEDIATE_WORKS if self.queue is None else MOST_QUEUED_WORKS
         cdef Work work = self.batch
         self.limit = self.position + COMMANDS_PER_WORK
         self.poll()
-        while len(self.works) > most and not self.scope.gates:
+        while len(self.works) > most and will_end(self.works[0]):
             work = self.works[0]
-            work.wait(INFINITY)
+            work.wait(deadline)
         work = self.batch
         if work is not None and len(self.works) <= most:
             work.seal()
@@ -196,6 +218,26 @@ cdef class Timeline(Stream):
         """Its owner is gone, so no later command will end the open work."""
         self.abandoned = True
         return sweep(self, True)
+
+
+cdef int throttle_abandoned() except -1:
+    """Bounds the work in flight for a program that drops each queue or list once it has submitted to it."""
+    cdef Timeline timeline
+    for timeline in [timeline for timeline in list(active) if timeline.abandoned][:-MOST_ABANDONED]:
+        finish_quietly(timeline)
+    return 0
+
+
+cdef int finish_quietly(Timeline timeline) except -1:
+    """Waits for as much as is sure to end. The next wait that is asked for reports any error."""
+    cdef Work work
+    try:
+        for work in list(timeline.works):
+            if will_end(work):
+                work.wait(INFINITY)
+    except Error:
+        pass
+    return 0
 
 
 cdef int report(list probes, uint64_t lane) except -1:
@@ -217,16 +259,16 @@ cdef int sweep(Timeline timeline, bint seal) except -1:
     if process.leaking or not timeline.works or timeline.owner:
         return 0
     try:
-        if timeline.scope.root.lost:
-            work = timeline.works[-1]
-            return timeline.retire(work)
+        usable(timeline.scope)
         if work is not None and (seal or timeline.abandoned):
             work.seal()
         if timeline.abandoned and timeline.passed == timeline.position:
             timeline.drain(deadline_after(0.1))  # Its last command is done, and the fence is about to follow.
         timeline.poll()
     except Error:
-        pass
+        if timeline.scope.root.lost and timeline.works and not timeline.owner:
+            work = timeline.works[-1]
+            timeline.retire(work)
     return 0
 
 
@@ -236,15 +278,23 @@ def collect(bint seal=False):
         sweep(timeline, seal)
 
 
+def reclaim():
+    """Waits for work in flight, which may hold memory that was dropped. Returns whether there was any."""
+    timelines = list(active)
+    for timeline in timelines:
+        finish_quietly(timeline)
+    return bool(timelines)
+
+
 def wait_for_users(Native native, Scope scope, timeout):
     """Waits for all submitted work that uses the object."""
     cdef double deadline = deadline_after(timeout)
     cdef Timeline timeline
     cdef Work work
     users = []
-    for timeline in active:
+    for timeline in list(active):
         if timeline.scope is scope:
-            for work in reversed(timeline.works):
+            for work in timeline.works[::-1]:
                 if uses(work, native):
                     users.append(work)
                     break
@@ -254,6 +304,8 @@ def wait_for_users(Native native, Scope scope, timeout):
 
 cdef bint uses(Work work, Native native) except -1:
     cdef Recording recording
+    if work.timeline is None:
+        return False
     if work.recordings is None:
         return native in work.held
     for recording in work.recordings:

@@ -18,7 +18,7 @@ cdef extern from *:
 cdef inline int ok(NativeContext context, ze.ze_result_t result, const char* function) except -1:
     if result == ze.ZE_RESULT_SUCCESS:
         return 0
-    if result == ze.ZE_RESULT_ERROR_DEVICE_LOST:
+    if result in (ze.ZE_RESULT_ERROR_DEVICE_LOST, ze.ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET):
         context.lost = True
     return check(result, function)
 

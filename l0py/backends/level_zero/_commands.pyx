@@ -81,6 +81,7 @@ cdef class List(NativeList):
     cdef object events
     cdef bytearray room
     cdef bint immediate
+    cdef bint in_order
     cdef bint by_barriers  # The list is in order, but the driver can't make it so.
     cdef bint unfenced  # The next command could overtake an earlier one.
 
@@ -95,6 +96,7 @@ cdef class List(NativeList):
         # Older drivers accept the in-order flag and ignore it.
         cdef bint by_flag = in_order and has_api(device, 7)
         self.immediate = index is not None
+        self.in_order = in_order
         self.by_barriers = in_order and not by_flag
         if self.immediate:
             queue = describe_queue(group, index, priority)
@@ -327,10 +329,15 @@ cdef class List(NativeList):
     def reset_event(self, event):
         cdef Command c
         cdef ze.ze_result_t result
+        # A reset takes no events to order it by. Out of order, it could overtake a signal or be overtaken.
+        if not self.in_order:
+            self.fence(None)
         self.begin(&c, event, ())
         with nogil:
             result = ze.zeCommandListAppendEventReset(c.to, c.signal)
         ok(self.context, result, "zeCommandListAppendEventReset")
+        if not self.in_order:
+            self.fence(None)
 
     def close(self):
         # Lists on a queue only start in order. This makes each finish before the next begins.
