@@ -88,3 +88,15 @@ class WaitTimeoutError(Error, builtins.TimeoutError):
 
 class UnsupportedValueError(UnsupportedError, ArgumentError):
     """The value would be right on another device."""
+
+
+class ExportRefusedError(UnsupportedError, BufferError):
+    """DLPack can't carry the buffer. It is no TypeError, on which consumers try again with fewer demands."""
+
+
+class ImportRefusedError(ArgumentError, BufferError):
+    """Another library's array can't become a buffer."""
+
+
+class NoInterfaceError(UnsupportedError, AttributeError):
+    """The buffer lacks an array interface, so `hasattr` says no."""

@@ -22,6 +22,8 @@ class NativeDevice(ABC):
     api_version: str
     loader_version: str | None = None
     extensions: frozenset[str]
+    addressable: bool = False
+    """Whether the device's own memory is this process's, so that either side can use any pointer."""
     large_buffer_option: str = ""
     """The build flag without which a kernel misreads an allocation over 4 GB."""
 

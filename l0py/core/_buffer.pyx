@@ -147,12 +147,21 @@ cdef class Buffer(Resource):
             raise ArgumentError(f"A buffer of shape {self.shape} can't be reshaped so: {error}.") from None
         return self.like(array)
 
+    def _alias(self, size_t address, tuple shape, dtype, bint readonly):
+        """The array at `address`, which lies in this buffer."""
+        cdef Buffer alias = self.part(address - self.address if 0 not in shape else 0, shape, dtype)
+        alias.readonly |= readonly
+        return alias
+
+    def _wait(self, timeout):
+        wait_for_users(self._open(), self._scope, timeout)
+        if self._module is not None:
+            wait_for_users(self._module, self._scope, timeout)
+
     def numpy(self, timeout=None):
         """Waits for submitted work that uses this memory, and returns a copy of it."""
         cdef Buffer own = self.part(0, self.shape, self.dtype)
-        wait_for_users(own._native, own._scope, timeout)
-        if own._module is not None:
-            wait_for_users(own._module, own._scope, timeout)
+        own._wait(timeout)
         if own.kind == "host":
             return own.host_array().copy()
         array = np.empty(own.shape, own.dtype)
@@ -171,6 +180,25 @@ cdef class Buffer(Resource):
             raise BufferError(str(error)) from None
         Py_DECREF(view.obj)
         view[0] = inner
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        """Waits for submitted work that uses this memory, and lends it out as a DLPack capsule."""
+        from l0py.core import _exchange
+
+        return _exchange.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self):
+        """DLPack's device type and id: the CPU wherever the host can address this memory."""
+        from l0py.core import _exchange
+
+        return _exchange.dlpack_device(self)
+
+    @property
+    def __sycl_usm_array_interface__(self):
+        """Waits for submitted work that uses this memory, and describes it for SYCL libraries."""
+        from l0py.core import _sycl
+
+        return _sycl.interface(self)
 
     def close(self):
         """Gives up this claim, without waiting. Slices, NumPy views and work keep the memory."""

@@ -74,7 +74,8 @@ class Context(Resource):
             if state is None:
                 devices = tuple(part for root in others for part in (root, *root.sub_devices))[:_MOST_DEVICES]
                 natives = [device._native for device in devices]
-                state = _defaults[handle] = State(natives[0].borrow_context(handle, natives, None), devices)
+                native = natives[0].borrow_context(handle, natives, None)
+                state = _defaults[handle] = State(native, devices, borrowed=True)
         return cls.__new__(cls)._begin(state.led_by(first))
 
     @classmethod
@@ -86,7 +87,7 @@ class Context(Resource):
         chosen = _checked_devices(devices)
         natives = [device._ask() for device in chosen]
         native = natives[0].borrow_context(checked_address(handle, "handle"), natives, owner)
-        return cls.__new__(cls)._begin(State(native, chosen))
+        return cls.__new__(cls)._begin(State(native, chosen, borrowed=True))
 
     @property
     def devices(self) -> tuple[Device, ...]:
@@ -121,6 +122,15 @@ class Context(Resource):
     ) -> Buffer:
         """Borrow memory that another library allocated in this context. `owner` lives while it is used."""
         return _memory.borrow(self._held(), address, shape, dtype, owner, readonly)
+
+    def from_dlpack(self, source: object, /) -> Buffer:
+        """Borrow another library's C-contiguous array, without a copy, until the last work on it is done.
+
+        `source` has `__dlpack__` or `__sycl_usm_array_interface__`, or is a DLPack capsule.
+        """
+        from l0py.core import _exchange
+
+        return _exchange.borrow(self._held(), source)
 
     def image(
         self,

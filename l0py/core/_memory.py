@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from l0py._errors import ArgumentError, OutOfMemoryError
+from l0py._errors import ArgumentError, ImportRefusedError, OutOfMemoryError
 from l0py.core._buffer import Buffer
 from l0py.core._device import Device
 from l0py.core._elements import Shape, checked_address, checked_layout
@@ -63,7 +63,7 @@ def borrow(
     axes, element, nbytes = checked_layout(shape, dtype)
     found = state.native.borrow(checked_address(address, "address"), nbytes, owner)
     if found is None:
-        raise ArgumentError(
+        raise ImportRefusedError(
             f"{address:#x} is not memory of this context, so {state.first.name} can't use it. "
             "Borrow the context that it was allocated in, or copy it with from_numpy."
         )

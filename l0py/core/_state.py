@@ -18,8 +18,9 @@ Engine: TypeAlias = "Literal['compute', 'copy'] | QueueGroup"
 
 
 class State:
-    def __init__(self, native: NativeContext, devices: tuple[Device, ...]) -> None:
+    def __init__(self, native: NativeContext, devices: tuple[Device, ...], borrowed: bool = False) -> None:
         self.native = native
+        self.borrowed = borrowed
         self.devices = devices
         self.first = devices[0]
         self.scope = Scope(native)

@@ -1,0 +1,36 @@
+from typing import Self, final
+
+VERSION: tuple[int, int]
+
+def pack(
+    owner: object,
+    address: int,
+    shape: tuple[int, ...],
+    element: tuple[int, int],
+    device: tuple[int, int],
+    *,
+    versioned: bool,
+    readonly: bool,
+    copied: bool,
+) -> object: ...
+
+@final
+class Tensor:
+    def __new__(cls, capsule: object) -> Self: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def device_type(self) -> int: ...
+    @property
+    def element(self) -> tuple[int, int]: ...
+    @property
+    def lanes(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...] | None: ...
+    @property
+    def readonly(self) -> bool: ...
+    @property
+    def copied(self) -> bool: ...
+    def take(self) -> None: ...
