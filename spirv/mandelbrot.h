@@ -11,6 +11,10 @@
 #define OPENING 8  // Most orbits end within this many iterations.
 #define STRIDE 32  // Iterations between two escape tests in a long orbit.
 
+#ifndef FIRST_ROW
+#define FIRST_ROW 0  // The row of the view at which the picture starts.
+#endif
+
 #define EACH_TILE(t) _Pragma("unroll") for (int t = 0; t < TILES; t++)
 #define INLINE static inline __attribute__((always_inline))
 
@@ -43,7 +47,7 @@ INLINE void count_iterations(int counts[TILES], float left, float top, float sca
     int live[TILES];
     EACH_TILE(t) {
         x[t] = cx;
-        y[t] = cy[t] = fma((float)pixel_row(t), scale, top);
+        y[t] = cy[t] = fma((float)(FIRST_ROW + pixel_row(t)), scale, top);
         counts[t] = 1;
         live[t] = is_inside(x[t], y[t]);
     }

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import click
 import numpy as np
+from numpy.typing import NDArray
 
 import l0py
 from l0py import samples
 from l0py.cli import _pictures
 from l0py.cli._options import device_option, json_option
 from l0py.cli._output import format_seconds, print_json, print_line, print_table, write_file
-from l0py.samples import ballot, bfloat16, convolution, mandelbrot, topology
+from l0py.samples import ballot, bfloat16, convolution, mandelbrot, mpi, topology
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _VIEW = mandelbrot.View()
@@ -37,9 +38,37 @@ def _conclude(device: l0py.Device, check: samples.Check, as_json: bool, **result
     return int(not check.passed)
 
 
+def _check_picture(_context: click.Context, _option: click.Parameter, output: Path) -> Path:
+    if output.suffix.lower() not in (".png", ".ppm"):
+        raise click.BadParameter(f"{output} must end in .png or .ppm.", param_hint="-o")
+    return output
+
+
+def _save_picture(output: Path, pixels: NDArray[np.uint8], view: mandelbrot.View) -> None:
+    if output.suffix.lower() == ".ppm":
+        # Only the reference file gets its CRLF header, which strict readers take for the first pixel's byte.
+        write_file(output, mandelbrot.to_ppm(pixels, "\r\n" if view == _VIEW else "\n"))
+    else:
+        _pictures.save(output, pixels)
+
+
+_picture_option = click.option(
+    "-o",
+    "--output",
+    type=_FILE,
+    default="mandelbrot.png",
+    callback=_check_picture,
+    help="A .png or .ppm file.",
+)
+_size_option = click.option(
+    "--size", metavar="WIDTHxHEIGHT", default=f"{_VIEW.width}x{_VIEW.height}", callback=_parse_size
+)
+_VERDICTS = {True: ", equal to the reference", False: ", NOT equal to the reference", None: ""}
+
+
 @command.command("mandelbrot")
-@click.option("-o", "--output", type=_FILE, default="mandelbrot.png", help="A .png or .ppm file.")
-@click.option("--size", metavar="WIDTHxHEIGHT", default=f"{_VIEW.width}x{_VIEW.height}", callback=_parse_size)
+@_picture_option
+@_size_option
 @click.option(
     "--view",
     "place",
@@ -64,19 +93,12 @@ def _mandelbrot(
     as_json: bool,
 ) -> None:
     """Draw the Mandelbrot set, and time the kernel."""
-    suffix = output.suffix.lower()
-    if suffix not in (".png", ".ppm"):
-        raise click.BadParameter(f"{output} must end in .png or .ppm.", param_hint="-o")
     view = mandelbrot.View(*size, *place, iterations)
     with l0py.Context(l0py.device(selector)) as ctx:
         drawing = mandelbrot.Mandelbrot(ctx, view, image=image)
         timing = samples.time_launch(ctx, drawing.launch, runs)
         pixels, device = drawing.pixels(), ctx.device
-    if suffix == ".ppm":
-        # Only the reference file gets its CRLF header, which strict readers take for the first pixel's byte.
-        write_file(output, mandelbrot.to_ppm(pixels, "\r\n" if view == _VIEW else "\n"))
-    else:
-        _pictures.save(output, pixels)
+    _save_picture(output, pixels, view)
 
     target = "image" if isinstance(drawing.picture, l0py.Image) else "buffer"
     matches = mandelbrot.is_reference(pixels) if view == _VIEW else None
@@ -95,7 +117,6 @@ def _mandelbrot(
             }
         )
         return
-    verdict = {True: ", equal to the reference", False: ", NOT equal to the reference", None: ""}[matches]
     print_table(
         [
             ("Device", f"{device.name} ({device.backend})"),
@@ -103,9 +124,48 @@ def _mandelbrot(
             ("Drawn into", target),
             ("Kernel time", format_seconds(timing.kernel)),
             ("Host time", f"{format_seconds(timing.host)} (medians of {runs} runs)"),
-            ("Picture", f"{output}, {view.width}x{view.height}{verdict}"),
+            ("Picture", f"{output}, {view.width}x{view.height}{_VERDICTS[matches]}"),
         ]
     )
+
+
+@command.command("mpi")
+@_picture_option
+@_size_option
+@device_option
+@json_option
+def _mpi(output: Path, size: tuple[int, int], selector: str | None, as_json: bool) -> int:
+    """Draw the Mandelbrot set on several MPI ranks.
+
+    Start it as `mpiexec -n 3 l0py sample mpi`. The ranks of a machine take its devices in turn.
+    """
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:  # The latter where mpi4py finds no MPI library.
+        raise click.ClickException(
+            f"This sample needs mpi4py and an MPI library ({error}). Try: pip install mpi4py mpich"
+        ) from None
+    view = mandelbrot.View(*size)
+    try:
+        pixels, bands = mpi.draw(MPI.COMM_WORLD, view, selector)
+    except l0py.Error:
+        if MPI.COMM_WORLD.rank == 0:  # Every rank has the same error, and one reports it.
+            raise
+        return 1
+    if pixels is None:
+        return 0
+    _save_picture(output, pixels, view)
+    matches = mandelbrot.is_reference(pixels) if view == _VIEW else None
+    if as_json:
+        ranks = [asdict(band) for band in bands]
+        print_json({"output": str(output), **asdict(view), "ranks": ranks, "matches_reference": matches})
+    else:
+        print_table(
+            [(rank, b.first_row, b.rows, f"{b.device} ({b.selector})") for rank, b in enumerate(bands)],
+            headers=["rank", "first row", "rows", "device"],
+        )
+        print_line(f"{output}, {view.width}x{view.height}{_VERDICTS[matches]}")
+    return int(matches is False)
 
 
 @command.command("ballot")

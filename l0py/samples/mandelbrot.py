@@ -60,16 +60,21 @@ class Mandelbrot:
             sub_group_size=nearest_sub_group_size(device, 16),
         )
         self.kernel = module.kernel("mandelbrot")
-        self.launch = self.kernel.bind(
-            self.picture,
-            *(view.width, view.height, view.left, view.top, view.scale, view.iterations),
-            groups=(groups_for(view.width, _GROUP_COLUMNS), groups_for(view.height, _GROUP_ROWS)),
-            group_size=_GROUP_SIZE,
-        )
+        self.launch = _bind(self.kernel, self.picture, view)
 
     def pixels(self) -> NDArray[np.uint8]:
         """Wait for the launch, and return the colours as (height, width, 3)."""
         return self.picture.numpy()[..., :3]
+
+
+def _bind(kernel: l0py.Kernel, picture: l0py.Image | l0py.Buffer, view: View) -> l0py.BoundKernel:
+    height, width = picture.shape[:2]
+    return kernel.bind(
+        picture,
+        *(width, height, view.left, view.top, view.scale, view.iterations),
+        groups=(groups_for(width, _GROUP_COLUMNS), groups_for(height, _GROUP_ROWS)),
+        group_size=_GROUP_SIZE,
+    )
 
 
 def to_ppm(pixels: NDArray[np.uint8], newline: str = "\n") -> bytes:

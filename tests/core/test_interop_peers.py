@@ -89,7 +89,7 @@ def test_dpctl_and_l0py_share_every_kind_of_memory():
                 commands.synchronize()
 
         host = ctx.from_numpy(np.arange(4, dtype=np.uint8), "host")
-        assert bytes(dpctl.memory.as_usm_memory(host)) == bytes(range(4))
+        assert memoryview(dpctl.memory.as_usm_memory(host)).tobytes() == bytes(range(4))
     """
     run_child(code, SYCL)
 
