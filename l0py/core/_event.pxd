@@ -14,6 +14,7 @@ cdef class Latch:
     cdef bint in_doubt
     cdef uint64_t gate
     cdef bint reset_behind_gate
+    cdef int later_gates  # Waits behind that reset, each for a signal of its own.
     cdef uint64_t waiter
     cdef Work signaller
     cdef uint64_t signal_at

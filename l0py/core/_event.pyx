@@ -38,12 +38,16 @@ cdef class Latch:
         self.waiter = timeline.serial
         if not self.signalled:
             self.scope.gates += self.gate == 0
+            self.later_gates += self.gate != 0 and self.reset_behind_gate
             self.gate, self.reset_behind_gate = timeline.serial, False
         return 0
 
     cdef bint open_gate(self, uint64_t source) except -1:
         """Notes a signal. Returns whether it lasts: a reset that is behind the gate comes after it."""
         if self.gate and self.gate != source:
+            if self.later_gates:
+                self.later_gates -= 1
+                return False
             self.gate = 0
             self.scope.gates -= 1
             if self.reset_behind_gate and in_flight(self.resetter):
@@ -109,6 +113,7 @@ cdef class Latch:
     cdef int clear(self) except -1:
         """Resets it, now that no work has yet to use it."""
         self.native.reset()
+        self.later_gates = 0
         self.open_gate(0)
         self.in_doubt = False
         return self.will_reset(None)

@@ -26,7 +26,7 @@ cdef class Use:
     """What a recorded list does with one event."""
 
     cdef bint waits_first  # It waits for a signal from outside the list.
-    cdef bint waits_later  # The same, after a reset of its own.
+    cdef int waits_later  # How often it does so after a reset of its own.
     cdef bint resets_first
     cdef bint signals
     cdef bint resets
@@ -126,7 +126,7 @@ cdef int commit(Stream stream, Latch signal, tuple wait, Latch reset, bint timed
         use.waits = True
         use.waits_first |= use.final == UNCHANGED
         if use.final == RESET:
-            use.waits_later, use.final = True, AWAITED
+            use.waits_later, use.final = use.waits_later + 1, AWAITED
     if reset is not None:
         use = use_of(stream, reset)
         use.resets_first |= use.final == UNCHANGED and not use.waits
@@ -206,7 +206,7 @@ cdef int follow_events(Work work, Recording recording, uint64_t base) except -1:
         work.events[latch] = base + use.last
         if use.waits_first:
             latch.awaited(work.timeline)
-        if use.waits_later:
+        for _ in range(use.waits_later):
             latch.will_reset(work)
             latch.awaited(work.timeline)
         if use.final == RESET or use.final == SIGNALLED and use.resets and (use.waits_later or not rearmed):
