@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from l0py.backends.opencl._device import Device
 
 _LARGEST_TYPE = 128  # double16
+_PAGE = 4096
+_LARGE = 1 << 17
 
 
 class Budget:
@@ -63,14 +65,18 @@ class Pointer(NativeMemory):
 
 def allocate(device: Device, nbytes: int, alignment: int) -> Pointer:
     """With fine-grained system SVM any memory will do, and clSVMAlloc would limit size and alignment."""
-    alignment = max(alignment, _LARGEST_TYPE)
+    alignment, skew = max(alignment, _LARGEST_TYPE), 0
+    if nbytes >= _LARGE and alignment < _PAGE:
+        # Large arrays begin 16 bytes into a page, and memcpy is four times slower on AMD processors when the
+        # destination is just ahead of the source within their pages.
+        alignment, skew = _PAGE, _PAGE // 2
     claim = device.budget.take(nbytes, "malloc")
     try:
         storage = np.empty(nbytes + alignment, np.uint8)
     except MemoryError:
         raise error("malloc", cl.status_code.OUT_OF_HOST_MEMORY) from None
     start = storage.ctypes.data
-    return Pointer(start + -start % alignment, Held(storage, claim))
+    return Pointer(start + (skew - start) % alignment, Held(storage, claim))
 
 
 class PlainBuffer(NativeMemory):

@@ -25,6 +25,7 @@ cdef extern from "_threads.h" nogil:
     int pthread_cond_timedwait(pthread_cond_t*, pthread_mutex_t*, const timespec*)
     int pthread_cond_broadcast(pthread_cond_t*)
     int pthread_cond_destroy(pthread_cond_t*)
+    int sched_yield()
 
 
 cdef extern from "Python.h":
@@ -34,6 +35,7 @@ cdef extern from "Python.h":
 cdef enum:
     BILLION = 1000000000
     CL_OUT_OF_HOST_MEMORY = -6
+    YIELDS = 64  # Tries before a thread sleeps, as waking it takes longer than a small kernel.
 
 # It guards every flag and backlog. Nobody calls a driver or takes the GIL while holding it.
 cdef pthread_mutex_t lock
@@ -50,6 +52,12 @@ cdef void set_busy(int change) noexcept nogil:
     busy_workers += change
     if not busy_workers:
         pthread_cond_broadcast(&all_idle)
+
+
+cdef void give_way() noexcept nogil:
+    pthread_mutex_unlock(&lock)
+    sched_yield()
+    pthread_mutex_lock(&lock)
 
 
 cdef timespec deadline_in(uint64_t nanoseconds) noexcept nogil:
@@ -164,6 +172,10 @@ cdef class Event(NativeEvent):
             with nogil:
                 deadline = deadline_in(nanoseconds)
                 pthread_mutex_lock(&lock)
+                for _ in range(YIELDS):
+                    if self.flag.signalled:
+                        break
+                    give_way()
                 while not self.flag.signalled:
                     if pthread_cond_timedwait(&self.flag.changed, &lock, &deadline):
                         break

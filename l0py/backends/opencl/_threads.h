@@ -1,5 +1,6 @@
 /* The parts of thread and process handling that need C's macros and qualifiers. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>

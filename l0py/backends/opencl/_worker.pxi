@@ -224,10 +224,16 @@ cdef void* work(void* argument) noexcept nogil:
     cdef Worker* worker = <Worker*>argument
     cdef Command* command
     cdef Command* following
+    cdef int tries
     while True:
         pthread_mutex_lock(&lock)
+        tries = 0
         while not worker.backlog.first and not worker.closed and not worker.submitted:
-            sleep_on(&worker.wake)
+            if tries < YIELDS:
+                tries += 1
+                give_way()
+            else:
+                sleep_on(&worker.wake)
         command = worker.backlog.first
         worker.backlog.first = worker.backlog.last = NULL
         pthread_mutex_unlock(&lock)
