@@ -100,7 +100,7 @@ def _pair(value: Any, role: str) -> tuple[int, int]:
 
 def _check_device_export(buffer: Buffer, target: tuple[int, int]) -> None:
     to_host = 'For a copy on the host, use numpy() or from_dlpack(buffer, device="cpu").'
-    if reason := _sycl.obstacle(buffer._state):
+    if reason := _sycl.export_obstacle(buffer):
         raise ExportRefusedError(
             f"The buffer can't be exported to DLPack device {target}. {reason} {to_host}"
         )
@@ -108,8 +108,8 @@ def _check_device_export(buffer: Buffer, target: tuple[int, int]) -> None:
         raise ExportRefusedError(f"The buffer is on DLPack device {own}, not on {target}. {to_host}")
 
 
-def borrow(state: State, source: Any) -> Buffer:
-    behind = source if isinstance(source, Buffer) else buffer_behind(source)
+def borrow(state: State, source: object) -> Buffer:
+    behind: Buffer | None = source if isinstance(source, Buffer) else buffer_behind(source)
     if behind is not None:
         behind._open()
         if behind._state.scope is state.scope:
@@ -177,7 +177,7 @@ def _dtype(tensor: _dlpack.Tensor) -> np.dtype[Any]:
             f"No dtype matches DLPack's type {code} with {bits} bits and {tensor.lanes} lanes. "
             "View the array as bytes first."
         )
-    return np.dtype(getattr(np, name, None) or getattr(import_module("ml_dtypes"), name))
+    return checked_dtype(getattr(np, name, None) or getattr(import_module("ml_dtypes"), name))
 
 
 def _borrow_usm(state: State, source: Any) -> Buffer:

@@ -3,15 +3,16 @@
 import sys
 import weakref
 from importlib import import_module
-from types import SimpleNamespace
 from typing import Any
 
 from l0py._errors import NoInterfaceError
 from l0py.core._buffer import Buffer
+from l0py.core._device import Device
 from l0py.core._state import State
 
 # The interface has no deleter. Consumers keep the Buffer object instead, so that must outlast close().
 _claims: weakref.WeakKeyDictionary[Buffer, Buffer] = weakref.WeakKeyDictionary()
+_queues: dict[Device, Any] = {}
 
 
 def obstacle(state: State) -> str | None:
@@ -26,6 +27,13 @@ def obstacle(state: State) -> str | None:
     return f"The context is private, and SYCL libraries assume their default one. Use {remedy}."
 
 
+def export_obstacle(buffer: Buffer) -> str | None:
+    reason = obstacle(buffer._state)
+    if not reason and sys.modules.get("dpctl") and _queue(buffer) is None:
+        return f"dpctl doesn't list {buffer.device!r}. Check that ONEAPI_DEVICE_SELECTOR includes it."
+    return reason
+
+
 def device_id(buffer: Buffer) -> int:
     """The device's index in SYCL's list, which only a SYCL runtime knows. Those who need it load dpctl."""
     if not obstacle(buffer._state) and (queue := _queue(buffer)) is not None:
@@ -36,7 +44,7 @@ def device_id(buffer: Buffer) -> int:
 
 def interface(buffer: Buffer) -> dict[str, Any]:
     own = buffer[...]
-    if reason := obstacle(own._state):
+    if reason := export_obstacle(own):
         raise NoInterfaceError(f"This buffer has no __sycl_usm_array_interface__. {reason}")
     if own.dtype.kind not in "biufc" or own.dtype.isbuiltin == 2:
         raise NoInterfaceError(
@@ -57,21 +65,20 @@ def interface(buffer: Buffer) -> dict[str, Any]:
 
 
 def _queue(buffer: Buffer) -> Any:
-    """A dpctl queue on the memory's device, if dpctl is loaded. SYCL's own filters may renumber devices."""
+    """A dpctl queue on the buffer's device, or None. SYCL's own filters renumber and hide devices."""
     dpctl = sys.modules.get("dpctl")
-    if dpctl is None:
-        return None
-    probe = {"data": (buffer.address - buffer._offset, False), "shape": (1,), "typestr": "|u1", "version": 1}
-    memory = import_module("dpctl.memory")
-    for platform in dpctl.get_platforms():
-        if platform.backend.name == buffer.device.backend:
-            described = SimpleNamespace(
-                __sycl_usm_array_interface__=probe | {"syclobj": platform.default_context}
-            )
-            try:
-                return memory.as_usm_memory(described).sycl_queue
-            except ValueError:
-                continue  # The memory is another driver's.
+    if dpctl is None or buffer.device in _queues:
+        return _queues.get(buffer.device)
+    # Asked about a pointer on a hidden device, SYCL aborts. So the driver is asked about one of SYCL's.
+    root = buffer.device
+    while root.parent:
+        root = root.parent
+    for device in dpctl.get_devices(backend=root.backend):
+        queue = dpctl.SyclQueue(device)
+        probe = import_module("dpctl.memory").MemoryUSMDevice(1, queue=queue)
+        found = buffer._state.native.borrow(probe.__sycl_usm_array_interface__["data"][0], 1, None)
+        if found and found[2] in (buffer.device.handle, root.handle):
+            return _queues.setdefault(buffer.device, queue)
     return None
 
 
@@ -81,6 +88,6 @@ def wait_for_producer(source: object) -> None:
     if torch is not None and isinstance(source, torch.Tensor):
         torch.xpu.synchronize(source.device)
     elif not isinstance(source, Buffer):
-        queue = getattr(source, "__sycl_usm_array_interface__", {}).get("syclobj")
+        queue: Any = getattr(source, "__sycl_usm_array_interface__", {}).get("syclobj")
         if hasattr(queue, "wait"):
             queue.wait()

@@ -118,6 +118,18 @@ def test_the_device_id_is_the_one_that_sycl_gives(selector, expected):
     assert run_child(code, settings).stdout.strip() == f"(14, {expected})"
 
 
+@ON_SYCL
+def test_memory_on_a_device_that_sycl_hides_is_not_passed_off_as_anothers():
+    code = """
+        import dpctl, numpy as np, pytest, l0py
+        buffer = l0py.Context.default(l0py.device("level_zero:gpu:0")).alloc(4, np.int32)
+        pytest.raises(BufferError, buffer.__dlpack__).match("ONEAPI_DEVICE_SELECTOR")
+        assert not hasattr(buffer, "__sycl_usm_array_interface__")
+        assert np.from_dlpack(buffer, device="cpu").shape == (4,)
+    """
+    run_child(code, SYCL | {"CreateMultipleRootDevices": "2", "ONEAPI_DEVICE_SELECTOR": "level_zero:1"})
+
+
 @pytest.mark.parametrize(
     "peer", [pytest.param("torch", marks=pytest.mark.stack("opencl")), pytest.param("dpctl", marks=ON_SYCL)]
 )
