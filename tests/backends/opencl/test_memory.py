@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import kernel_path
+from support import kernel_path, run_child
 
 import l0py
 from l0py.backends.opencl._device import Device
@@ -129,3 +129,23 @@ def test_a_kernel_reaches_past_4_gb(ctx, device):
     buffer = ctx.alloc((4 << 30) + 9, np.uint8)
     ctx.immediate_list().launch(ctx.load_module(code).kernel("poke"), buffer, (4 << 30) + 8, global_size=1)
     assert buffer[-1:].numpy() == 7
+
+
+@pytest.mark.stack("pocl")
+@pytest.mark.parametrize("plain_buffers", ["0", "1"])
+def test_two_devices_share_a_context(plain_buffers):
+    code = """
+        import numpy as np, l0py
+        from support import kernel_path
+        first, second = l0py.devices("opencl")[:2]
+        ctx = l0py.Context([first, second])
+        x, y = ctx.from_numpy(np.ones(64, np.float32)), ctx.alloc(64, np.float32, device=second)
+        for cached in range(2):
+            saxpy = ctx.load_module(kernel_path("saxpy"), device=second).kernel("saxpy")
+        commands = ctx.immediate_list(device=second)
+        commands.copy(y, x)
+        commands.launch(saxpy, x, y, 2.0, 64, global_size=64)
+        print(y.numpy().sum())
+    """
+    env = {"POCL_DEVICES": "cpu cpu", "L0PY_OPENCL_PLAIN_BUFFERS": plain_buffers}
+    assert run_child(code, env).stdout == "192.0\n"
