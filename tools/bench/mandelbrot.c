@@ -8,15 +8,19 @@
 #include <immintrin.h>
 #define INSTRUCTIONS "AVX-512"
 #define LANES 16
+#define FMA _mm512_fmadd_ps
 #define ANY(mask) _mm512_test_epi32_mask((__m512i)(mask), (__m512i)(mask))
-#elif defined __AVX2__
+#elif defined __AVX2__ && defined __FMA__
 #include <immintrin.h>
 #define INSTRUCTIONS "AVX2"
 #define LANES 8
+#define FMA _mm256_fmadd_ps
 #define ANY(mask) _mm256_movemask_ps((__m256)(mask))
 #else
 #define INSTRUCTIONS "128-bit vectors"
 #define LANES 4
+#define FMA(a, b, c) ((Floats){LANE(a, b, c, 0), LANE(a, b, c, 1), LANE(a, b, c, 2), LANE(a, b, c, 3)})
+#define LANE(a, b, c, i) fmaf((a)[i], (b)[i], (c)[i])
 #define ANY(mask) ((mask)[0] | (mask)[1] | (mask)[2] | (mask)[3])
 #endif
 
@@ -46,17 +50,13 @@ static inline Ints count_iterations(Floats cx, Floats cy, int limit) {
 
 // The width is a multiple of 8, and the height of 2.
 void mandelbrot(uint32_t* picture, int width, int height, float left, float top, float scale, int limit) {
+    Floats across = {0}, down = {0}, scales = down + scale, lefts = down + left, tops = down + top;
+    for (int lane = 0; lane < LANES; lane++) across[lane] = lane % COLUMNS, down[lane] = lane / COLUMNS;
 #pragma omp parallel for schedule(dynamic)
     for (int row = 0; row < height; row += 2) {
-        Floats cx, cy, offsets;
-        for (int lane = 0; lane < LANES; lane++) {
-            cy[lane] = fmaf(row + lane / COLUMNS, scale, top);
-            offsets[lane] = lane % COLUMNS;
-        }
+        Floats cy = FMA(down + (float)row, scales, tops);
         for (int column = 0; column < width; column += COLUMNS) {
-#pragma omp simd
-            for (int lane = 0; lane < LANES; lane++) cx[lane] = fmaf(column + offsets[lane], scale, left);
-            Ints counts = count_iterations(cx, cy, limit);
+            Ints counts = count_iterations(FMA(across + (float)column, scales, lefts), cy, limit);
             Ints colors = (counts * 15 & 255) | (counts * 7 & 255) << 8 | (counts * 3 & 255) << 16;
             for (int half = 0; half < 2; half++)
                 memcpy(picture + (row + half) * width + column, (int*)&colors + half * COLUMNS, 4 * COLUMNS);

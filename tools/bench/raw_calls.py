@@ -4,6 +4,7 @@ import ctypes
 import timeit
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from l0py.raw import ze
 
@@ -34,13 +35,13 @@ def calls(plan: Plan) -> Iterator[Result]:
     peers.close(commands)
     peers.replay_in_c(commands)
     cell = ctypes.c_uint32()
-    handles = {
+    handles: dict[str, Any] = {
         "context": saxpy.ctx.handle,
         "driver": saxpy.ctx.device.driver_handle,
         "kernel": peers.kernel,
         "fence": peers.fence,
     }
-    pointers = {name: ctypes.c_void_p(handle) for name, handle in handles.items()}
+    pointers: dict[str, Any] = {name: ctypes.c_void_p(handle) for name, handle in handles.items()}
     for name, (own, theirs) in _CALLS.items():
         trials = {}
         for who, library, statement, values in [
