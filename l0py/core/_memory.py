@@ -30,7 +30,7 @@ def allocate(
         device._require(f"{kind}_memory", 'Use kind="device".')
     if not isinstance(alignment, int) or not 0 <= alignment < 1 << 32 or alignment & alignment - 1:
         raise ArgumentError(f"alignment is a power of two below 4 GB, or 0, but got {alignment!r}.")
-    if nbytes > (most := device.properties.max_alloc_size):
+    if (most := device.properties.max_alloc_size) < nbytes <= device.memory_size:
         device._require("large_allocations", f"It allocates at most {most} bytes at once, not {nbytes}.")
     reach = state.reach(device, kind)
     _unsealed += nbytes
