@@ -33,8 +33,5 @@ FEATURES: Mapping[str, str] = MappingProxyType(
 
 
 def missing(feature: str, device: str, remedy: str = "") -> UnsupportedError:
-    return UnsupportedError(
-        f"{device} has no support for {FEATURES[feature]} ({feature!r} is not in its features). {remedy}".rstrip(
-            
-        )
-    )
+    problem = f"{device} has no support for {FEATURES[feature]} ({feature!r} is not in its features)."
+    return UnsupportedError(f"{problem} {remedy}".rstrip())
