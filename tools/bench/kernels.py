@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -55,6 +56,8 @@ def mandelbrot(plan: Plan) -> Iterator[Result]:
     launch()
     require(is_reference(drawing.pixels()), "l0py")
 
+    # Spinning OpenMP threads take the core from the one that they wait for, whenever the machine is busy.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     library = native.load("mandelbrot", "-march=native", "-ffp-contract=off", "-fopenmp", "-lm")
     library.instructions.restype = ctypes.c_char_p
     peer = f"C with {library.instructions().decode()}"
