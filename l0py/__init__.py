@@ -1,5 +1,8 @@
 """Intel Level Zero for Python, with a fallback to OpenCL on the CPU."""
 
+import os as _os
+import typing as _typing
+
 from l0py import spirv
 from l0py._compiler import compile_file as compile
 from l0py._compiler import compile_source, include_dir
@@ -28,6 +31,36 @@ from l0py.core._module import Module
 from l0py.core._queue import Fence, Queue
 from l0py.core._selection import device, devices
 
+if _typing.TYPE_CHECKING:
+    from l0py._tracing import trace
+    from l0py._tuning._results import Configuration, Trial, Tuning
+    from l0py._tuning._sweep import tune
+else:
+    # Imported at first use, so that `import l0py` doesn't pay for them.
+    _LATE = {
+        "Configuration": "l0py._tuning._results",
+        "Trial": "l0py._tuning._results",
+        "Tuning": "l0py._tuning._results",
+        "trace": "l0py._tracing",
+        "tune": "l0py._tuning._sweep",
+    }
+
+    def __getattr__(name):
+        if name not in _LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(_LATE[name]), name)
+
+    def __dir__():
+        return [*globals(), *_LATE]
+
+
+if _os.environ.get("L0PY_TRACE"):
+    from l0py import _tracing
+
+    _tracing.trace_program(_os.environ["L0PY_TRACE"])
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -38,6 +71,7 @@ __all__ = [
     "BuildError",
     "ClosedError",
     "CommandList",
+    "Configuration",
     "Context",
     "Device",
     "DeviceLostError",
@@ -55,6 +89,8 @@ __all__ = [
     "OutOfMemoryError",
     "Queue",
     "Sampler",
+    "Trial",
+    "Tuning",
     "UnsupportedError",
     "compile",
     "compile_source",
@@ -62,4 +98,6 @@ __all__ = [
     "devices",
     "include_dir",
     "spirv",
+    "trace",
+    "tune",
 ]

@@ -1,0 +1,127 @@
+"""Turns the core's records into the Trace Event format."""
+
+import itertools
+import json
+import time
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from l0py._errors import Error
+from l0py._names import demangle
+from l0py.core import _selection
+from l0py.core._context import Context
+from l0py.core._device import Device
+from l0py.core._timeline import set_trace
+
+
+class Record(NamedTuple):
+    category: str
+    name: str
+    details: dict[str, Any]
+    device: object
+    lane: int
+    start: float | None
+    duration: float | None
+
+
+def encode(records: Iterable[tuple[Any, ...]]) -> bytes:
+    """A device is a process in the viewer, and each of its queues and immediate lists a thread."""
+    by_device: dict[Any, list[Record]] = {}
+    for record in map(Record._make, records):
+        by_device.setdefault(record.device, []).append(record)
+    known = {device._native: (device, label) for device, label in _devices()} if by_device else {}
+    offsets = _offsets({native: known[native][0] for native in by_device}, by_device)
+    events: list[dict[str, Any]] = []
+    # Viewers take a thread's number to be unique among all processes, and distinct from theirs.
+    threads = itertools.count(len(by_device) + 1)
+    for number, (native, own) in enumerate(by_device.items(), 1):
+        events.append({"ph": "M", "name": "process_name", "pid": number, "args": {"name": known[native][1]}})
+        events += _events(own, number, threads, offsets.get(native, 0.0))
+    lines = ",\n".join(map(json.dumps, events))
+    return f'{{"displayTimeUnit": "ns", "traceEvents": [\n{lines}\n]}}\n'.encode()
+
+
+def _devices() -> Iterator[tuple[Device, str]]:
+    def family(device: Device) -> Iterator[tuple[Device, str]]:
+        part = "".join(f", sub-device {index}" for index in device._path)
+        yield device, f"{device.name} ({device.selector}{part})"
+        for child in device.sub_devices:
+            yield from family(child)
+
+    # Only the back ends that the program has started.
+    for found, _ in list(_selection._found.values()):
+        for root in found:
+            yield from family(root)
+
+
+def _offsets(devices: dict[Any, Device], records: dict[object, list[Record]]) -> dict[object, float]:
+    """What to add to each device's times, so that they share an axis on which the first command is at 0."""
+    firsts = {
+        native: min(starts)
+        for native, own in records.items()
+        if (starts := [record.start for record in own if record.start is not None])
+    }
+    if len(firsts) > 1:
+        try:
+            leads = {native: _host_lead(devices[native]) for native in firsts}
+        except Error:
+            pass  # A lost device can't be asked the time.
+        else:
+            origin = min(firsts[native] + lead for native, lead in leads.items())
+            return {native: lead - origin for native, lead in leads.items()}
+    return {native: -first for native, first in firsts.items()}
+
+
+def _host_lead(device: Device) -> float:
+    """How far the host's clock is ahead of the device's, from the quickest of a few tiny commands."""
+    leads = []
+    records = set_trace(None)
+    try:
+        with Context(device) as ctx, ctx.immediate_list() as commands:
+            word, event = ctx.alloc(1, np.uint32), ctx.event(timestamp=True)
+            for _ in range(8):
+                commands.fill(word, 0, signal=event)
+                event.wait(1)
+                leads.append(time.monotonic() - event.start_time - event.duration)
+    finally:
+        set_trace(records)
+    return min(leads)
+
+
+def _events(
+    records: list[Record], process: int, threads: Iterator[int], offset: float
+) -> Iterator[dict[str, Any]]:
+    readable = cache(demangle)
+    lanes = {lane: number for number, lane in enumerate(sorted({record.lane for record in records}), 1)}
+    ends: dict[int, list[int]] = {lane: [] for lane in lanes}
+    tracks: dict[tuple[int, int], int] = {}
+    for order, record in enumerate(sorted(records, key=lambda record: record.start or 0.0)):
+        name, details = readable(record.name), dict(record.details)
+        if name != record.name:
+            details["symbol"] = record.name
+        timing: dict[str, Any]
+        if record.start is None or record.duration is None:
+            details["timestamps"] = "unavailable, so this shows only the order"
+            start = end = order * 1000
+            timing = {"ph": "i", "s": "t", "ts": order}
+        else:
+            start, length = round((record.start + offset) * 1e9), round(record.duration * 1e9)
+            end = start + length
+            timing = {"ph": "X", "ts": start / 1000, "dur": length / 1000}
+            if length and details.get("bytes"):
+                details["GB/s"] = round(details["bytes"] / length, 3)
+        # A viewer needs the slices of one track to nest, so commands that overlap get further rows.
+        rows = ends[record.lane]
+        row = next((row for row, busy in enumerate(rows) if busy <= start), len(rows))
+        if row == len(rows):
+            tracks[record.lane, row] = next(threads)
+        track = {"pid": process, "tid": tracks[record.lane, row]}
+        if row == len(rows):
+            rows.append(end)
+            label = f"queue/list {lanes[record.lane]}" + (f", row {row + 1}" if row else "")
+            yield {"ph": "M", "name": "thread_name", **track, "args": {"name": label}}
+        rows[row] = end
+        yield {"name": name, "cat": record.category, **timing, **track, "args": details}

@@ -1,0 +1,1 @@
+"""Runs a kernel on host data, checks what it writes, and searches for its fastest launch."""

@@ -1,0 +1,236 @@
+"""A kernel's arguments on a device, put back as they were before every run."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from l0py._errors import ArgumentError, DeviceLostError, Error, WaitTimeoutError
+from l0py._tuning._results import Configuration
+from l0py.core._buffer import Buffer
+from l0py.core._context import Context
+from l0py.core._device import Device
+from l0py.core._elements import checked_dtype
+from l0py.core._image import Image
+from l0py.core._kernel import BoundKernel, Kernel
+from l0py.core._module import Module
+from l0py.spirv import Parameter, Signature
+
+# Known bytes on both sides of an array show a kernel that writes past it, and keep that from doing harm.
+_MARGIN = 1 << 16
+_MARGIN_BYTE = 0xA5
+
+
+@dataclass(frozen=True)
+class HostArray:
+    """An array for a pointer inside a struct, where a bare one would stand for the members' values."""
+
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class HostImage:
+    """An image that belongs to no context yet. The last axis is its channels."""
+
+    pixels: NDArray[Any]
+    normalized: bool
+
+
+@dataclass(frozen=True)
+class HostSampler:
+    settings: Mapping[str, Any]
+
+
+class Timing(NamedTuple):
+    device: float | None
+    host: float
+
+
+@dataclass(frozen=True)
+class _Output:
+    """Memory that a kernel may write. `before` is what `memory` holds at the start, margins included."""
+
+    memory: Buffer | Image
+    before: NDArray[Any]
+    like: NDArray[Any] | None = None
+
+    def inside(self, contents: NDArray[Any]) -> NDArray[Any]:
+        if self.like is None:
+            return contents
+        return contents[_MARGIN:-_MARGIN].view(self.like.dtype).reshape(self.like.shape)
+
+    def overrun(self, contents: NDArray[Any]) -> str | None:
+        if self.like is not None:
+            if (contents[-_MARGIN:] != _MARGIN_BYTE).any():
+                return f"past the end of its {self.like.size:,} values"
+            if (contents[:_MARGIN] != _MARGIN_BYTE).any():
+                return "before its start"
+        return None
+
+
+@dataclass(frozen=True)
+class Built:
+    """A kernel, and its module's global variables with their first values."""
+
+    kernel: Kernel
+    variables: Sequence[_Output]
+
+    @staticmethod
+    def of(module: Module, name: str) -> Built:
+        names = module.info.globals if "global_variables" in module.device.features else ()
+        return Built(module.kernel(name), [_Output(v, v.numpy()) for v in map(module.global_variable, names)])
+
+
+def label(parameter: Parameter) -> str:
+    return parameter.name or f"arg{parameter.index}"
+
+
+class Workload:
+    """Outputs go by their parameter's name, or else as arg0, arg1..."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        device: Device,
+        signature: Signature,
+        arguments: Sequence[object],
+        uses: Sequence[Buffer] = (),
+        timeout: float | None = None,
+    ) -> None:
+        if len(arguments) != len(signature.parameters):
+            raise ArgumentError(
+                f"{signature} takes {len(signature.parameters)} argument(s), but got {len(arguments)}."
+            )
+        self._ctx, self._device, self._signature, self._timeout = ctx, device, signature, timeout
+        self._commands = ctx.immediate_list(device=device)
+        self._finished = ctx.event(timestamp=True)
+        self._outputs: dict[str, _Output] = {}
+        self._uploads: dict[int, tuple[Buffer, _Output]] = {}
+        self.arguments = []
+        for parameter, value in zip(signature.parameters, arguments, strict=True):
+            if parameter.kind == "pointer" and isinstance(value, np.ndarray):
+                value = HostArray(value)
+            writable = not parameter.read_only and parameter.image_access != "read_only"
+            self.arguments.append(self._place(label(parameter), value, writable))
+        self._place("uses", list(uses), True)
+
+    def _place(self, name: str, value: object, writable: bool) -> object:
+        output = None
+        if isinstance(value, tuple | list):
+            return [self._place(f"{name}.{index}", item, writable) for index, item in enumerate(value)]
+        if isinstance(value, HostSampler):
+            return self._ctx.sampler(**value.settings, device=self._device)
+        if isinstance(value, HostArray):
+            value, output = self._upload(value.values)
+        elif isinstance(value, HostImage):
+            pixels = np.ascontiguousarray(value.pixels)
+            *shape, channels = pixels.shape
+            value = self._ctx.image(shape, pixels.dtype, channels, value.normalized, device=self._device)
+            self._commands.copy(value, pixels)
+            output = _Output(value, pixels)
+        elif writable and (isinstance(value, Image) or (isinstance(value, Buffer) and not value.readonly)):
+            output = _Output(value, value.numpy(self._timeout))
+        if output and writable:
+            self._outputs[name] = output
+        return value
+
+    def _upload(self, values: NDArray[Any]) -> tuple[Buffer, _Output]:
+        """An array that is passed twice is one buffer, as it would be in a launch."""
+        if id(values) not in self._uploads:
+            dtype = checked_dtype(values.dtype.newbyteorder("="))
+            padded = np.full(values.nbytes + 2 * _MARGIN, _MARGIN_BYTE, np.uint8)
+            like = padded[_MARGIN:-_MARGIN].view(dtype).reshape(values.shape)
+            like[...] = values
+            whole = self._ctx.from_numpy(padded, device=self._device)
+            self._uploads[id(values)] = whole[_MARGIN:-_MARGIN].view(dtype), _Output(whole, padded, like)
+        return self._uploads[id(values)]
+
+    def arguments_for(self, configuration: Configuration) -> list[object]:
+        """The arguments, with those that are functions called."""
+        values = []
+        for parameter, argument in zip(self._signature.parameters, self.arguments, strict=True):
+            values.append(argument(configuration) if callable(argument) else argument)
+            if callable(argument) and parameter.kind in ("pointer", "image"):
+                raise ArgumentError(
+                    f"{label(parameter)} is memory, which has to be the same in every configuration so that "
+                    "outputs can be compared. Pass it, not a function."
+                )
+        return values
+
+    @cached_property
+    def executes(self) -> bool:
+        """False for a driver that only captures commands."""
+        word, seen = self._ctx.alloc(64, np.uint32, device=self._device), np.zeros(64, np.uint32)
+        self._commands.fill(word, 0x10C0FFEE)
+        self._commands.copy(seen, word)
+        self._commands.synchronize(self._timeout)
+        return bool((seen == 0x10C0FFEE).all())
+
+    @property
+    def inputs(self) -> dict[str, NDArray[Any]]:
+        """What each output holds before a run."""
+        return {name: output.inside(output.before) for name, output in self._outputs.items()}
+
+    def output_name(self, key: object) -> str:
+        """The output that a name or a position stands for."""
+        names = {str(parameter.index): label(parameter) for parameter in self._signature.parameters}
+        if (name := names.get(str(key), str(key))) not in self._outputs:
+            raise ArgumentError(
+                f"{key!r} is no array or image that the kernel can write. "
+                f"Those are: {', '.join(self._outputs) or 'none'}."
+            )
+        return name
+
+    def checked_expectations(self, expected: Mapping[Any, ArrayLike]) -> dict[str, NDArray[Any]]:
+        """The expected values by output, each in that output's shape."""
+        checked, inputs = {}, self.inputs
+        for key, value in expected.items():
+            name, array = self.output_name(key), np.asarray(value)
+            like = inputs[name]
+            if array.size != like.size or array.dtype.names != like.dtype.names or array.dtype.kind in "OSU":
+                raise ArgumentError(
+                    f"{name} is {like.dtype} of shape {like.shape}, "
+                    f"but what is expected of it is {array.dtype} of shape {array.shape}."
+                )
+            checked[name] = array.reshape(like.shape)
+        return checked
+
+    def restore(self, variables: Sequence[_Output] = ()) -> None:
+        for output in (*self._outputs.values(), *variables):
+            self._commands.copy(output.memory, output.before)
+        self._commands.synchronize(self._timeout)
+
+    def run(self, built: Built, launch: BoundKernel) -> Timing:
+        """Restore the inputs, and time one launch."""
+        self.restore(built.variables)
+        start = time.perf_counter()
+        self._commands.launch(launch, signal=self._finished)
+        try:
+            self._commands.synchronize(self._timeout)
+        except TimeoutError:
+            raise WaitTimeoutError(
+                f"The kernel is still running after {self._timeout} seconds. Raise the timeout if need be."
+            ) from None
+        host = time.perf_counter() - start
+        try:
+            return Timing(self._finished.duration, host)
+        except DeviceLostError:
+            raise
+        except Error:
+            return Timing(None, host)
+
+    def read(self) -> tuple[dict[str, NDArray[Any]], str | None]:
+        """The outputs, and a remark if the kernel wrote outside one."""
+        outputs, overrun = {}, None
+        for name, output in self._outputs.items():
+            contents = output.memory.numpy(self._timeout)
+            outputs[name] = output.inside(contents)
+            if where := output.overrun(contents):
+                overrun = f"the kernel wrote outside {name}, {where}"
+        return outputs, overrun

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support import EXECUTES, kernel_path
+
+import l0py
+from l0py._tuning._space import configurations
+
+N = 256
+
+
+@pytest.fixture
+def tune(ctx):
+    def run(kernel, *args, module="tuning", **settings):
+        defaults = {"global_size": N, "group_sizes": [32], "sub_group_sizes": [None], "repeats": 2}
+        return l0py.tune(ctx, kernel_path(module), kernel, *args, **defaults | settings)
+
+    return run
+
+
+def outcomes(tuning):
+    return {trial.configuration.group_size[0]: trial.status for trial in tuning.trials}
+
+
+def test_sweep_tries_every_accepted_combination_from_the_same_input(ctx, tune):
+    data, sizes = ctx.from_numpy(np.arange(N, dtype=np.int32)), ctx.device.sub_group_sizes[-2:]
+    tuning = tune(
+        "incr",
+        data,
+        N,
+        global_size=lambda configuration: N // configuration.constants["per_item"],
+        group_sizes=[64, 128],
+        sub_group_sizes=sizes,
+        sweep={"per_item": [1, 4]},
+        where=lambda configuration: configuration.group_size[0] * configuration.constants["per_item"] <= N,
+        expected={"data": np.arange(N) + 1},
+    )
+    tried = [
+        (c.group_size[0], c.sub_group_size, c.constants["per_item"])
+        for c in (t.configuration for t in tuning.trials)
+    ]
+    assert sorted(tried) == sorted((g, s, p) for g, p in [(64, 1), (128, 1), (64, 4)] for s in sizes)
+    assert all(t.properties.sub_group_size in (None, t.configuration.sub_group_size) for t in tuning.trials)
+    assert {trial.status for trial in tuning.trials} == {"ok" if EXECUTES else "untested"}
+    if EXECUTES:
+        np.testing.assert_array_equal(data.numpy(), np.arange(N))
+        assert [trial.seconds for trial in tuning.trials] == sorted(trial.seconds for trial in tuning.trials)
+        assert (tuning.best, tuning.clock, len(tuning.best.times)) == (tuning.trials[0], "device", 2)
+    else:
+        with pytest.raises(l0py.Error, match="executes nothing"):
+            _ = tuning.best
+
+
+@pytest.mark.executes
+def test_configuration_that_differs_or_cannot_launch_is_rejected_and_drawn(tune, tmp_path):
+    tuning = tune("small_groups_only", np.zeros(N, np.int32), group_sizes=[7, 16, 32, 64])
+    assert outcomes(tuning) == {7: "failed", 16: "ok", 32: "ok", 64: "wrong"}
+    assert tuning.reference.group_size == (16, 1, 1)
+    assert "wrong: out differs in 128 of 256 values, by up to 256; out[32] is -1, not 32" in str(tuning)
+    assert "failed: group_size=7 doesn't divide" in str(tuning)
+    tuning.save_heat_map(tmp_path / "map.png")
+    colours = {colour for _, colour in Image.open(tmp_path / "map.png").getcolors(1 << 20)}
+    assert {(215, 50, 30), (232, 232, 232)} <= colours
+
+
+@pytest.mark.executes
+def test_expected_values_overrule_the_first_configuration(tune):
+    tuning = tune("small_groups_only", np.zeros(N, np.int32), group_sizes=[64, 32], expected={0: range(N)})
+    assert outcomes(tuning) == {32: "ok", 64: "wrong"}
+
+
+@pytest.mark.executes
+def test_rounding_up_suits_only_a_kernel_that_checks_its_bounds(tune):
+    settings = {"global_size": 48, "round_up": True, "group_sizes": [16, 32]}
+    assert outcomes(tune("increment", np.zeros(48, np.int32), 48, **settings)) == {16: "ok", 32: "ok"}
+    tuning = tune("small_groups_only", np.zeros(48, np.int32), **settings)
+    assert outcomes(tuning) == {16: "ok", 32: "wrong"}
+    assert "outside out, past the end" in tuning.trials[1].reason
+
+
+@pytest.mark.executes
+def test_argument_can_follow_the_configuration(tune):
+    sizes = []
+
+    def scratch(configuration):
+        sizes.append(configuration.group_size[0])
+        return l0py.Local(4 * sizes[-1])
+
+    tuning = tune("staged", np.ones(N, np.int32), scratch, group_sizes=[16, 64], expected={"data": [2] * N})
+    assert (outcomes(tuning), sizes) == ({16: "ok", 64: "ok"}, [16, 64])
+
+
+@pytest.mark.executes
+@pytest.mark.l0py_requires("global_variables")
+def test_global_variables_are_restored_too(ctx):
+    source = "global int runs = 0; kernel void count(global int* out) { *out = ++runs; }"
+    settings = {"groups": 1, "group_sizes": [1], "sub_group_sizes": [None], "expected": {"out": [1]}}
+    assert l0py.tune(ctx, l0py.compile_source(source), "count", np.zeros(1, np.int32), **settings).best
+
+
+@pytest.mark.stack("opencl")
+@pytest.mark.parametrize(
+    ("dtype", "settings", "named"),
+    [
+        (np.float32, {}, "dtype is float32"),
+        (np.int32, {"groups": 1}, "either"),
+        (np.int32, {"sweep": {"absent": [1]}}, "no constant 'absent'"),
+        (np.int32, {"sweep": {"per_item": 4}}, "list"),
+        (np.int32, {"sweep": {"per_item": [1]}, "constants": {"per_item": 1}}, "both"),
+        (np.int32, {"group_sizes": [7]}, "doesn't divide"),
+        (np.int32, {"group_sizes": [0]}, "from 1 up"),
+        (np.int32, {"where": lambda configuration: False}, "none"),
+        (np.int32, {"expected": {"n": [1]}}, "Those are: data"),
+        (np.int32, {"expected": {"data": [1]}}, "shape"),
+        (np.int32, {"repeats": 0}, "repeats"),
+        (np.int32, {"atol": -1}, "atol"),
+    ],
+)
+def test_mistake_that_no_configuration_escapes_is_raised(tune, dtype, settings, named):
+    with pytest.raises(l0py.ArgumentError, match=named):
+        tune("increment", np.zeros(N, dtype), N, **settings)
+
+
+def test_default_sizes_divide_the_launch_and_respect_the_kernel(device):
+    def defaults(module, kernel, extent):
+        signature = l0py.spirv.reflect(kernel_path(module)).kernels[kernel]
+        builds = configurations(device, signature, extent, True, None, None, {}, {}, None)
+        return [batch[0].sub_group_size for batch in builds], [each.group_size for each in builds[0]]
+
+    sub_groups, groups = defaults("arguments", "add", 128)
+    assert (sub_groups, groups) == (list(device.sub_group_sizes), [(x, 1, 1) for x in (16, 32, 64, 128)])
+    assert defaults("arguments", "add", lambda configuration: 128)[1] == groups
+    assert [x for x, _, _ in defaults("arguments", "add", 100)[1]] == [20, 25, 50, 100]
+    assert {(4, 4, 1), (32, 1, 1), (32, 4, 1)} <= set(defaults("arguments", "add", (32, 4))[1])
+    assert defaults("arguments", "fixed_group", (32, 4))[1] == [(16, 2, 1)]
+    assert defaults("sub_groups", "needs_32", 64)[0] == [None]
