@@ -35,7 +35,7 @@ class _Subcommands(click.Group):
 @click.group(cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="l0py")
 def _l0py() -> None:
-    """Compile and run SPIR-V kernels through Level Zero, or on a CPU through OpenCL."""
+    """Compile, inspect, run and tune SPIR-V kernels through Level Zero, or on a CPU through OpenCL."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,7 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _print_log(str(message))
-            return _l0py.main(arguments, prog_name="l0py", standalone_mode=False) or 0
+            # `obj` tells a subcommand whether the process is its own.
+            return _l0py.main(arguments, prog_name="l0py", standalone_mode=False, obj=arguments is None) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code

@@ -1,5 +1,7 @@
 """Options that mean the same in every subcommand."""
 
+from pathlib import Path
+
 import click
 
 device_option = click.option(
@@ -11,3 +13,23 @@ device_option = click.option(
     "[default: $L0PY_DEVICE, else the best device]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+module_argument = click.argument(
+    "path", metavar="FILE.spv", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+constant_option = click.option(
+    "-c",
+    "--constant",
+    "constant_texts",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="Set a specialization constant, by name or SpecId: gain=0.5, taps=1,2,1 or 0=taps.npy.",
+)
+sub_group_option = click.option(
+    "--sub-group-size", type=int, metavar="N", help="Build with this size.  [default: the compiler's choice]"
+)
+build_options = click.option(
+    "--options",
+    metavar="FLAGS",
+    default="",
+    help="For the driver's compiler, such as -ze-opt-large-register-file.",
+)

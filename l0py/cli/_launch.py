@@ -1,0 +1,142 @@
+"""What `run` and `tune` share."""
+
+import contextlib
+import ctypes
+import difflib
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import l0py
+from l0py._names import find_kernel
+from l0py.cli._arguments import Names
+from l0py.cli._expressions import Expression
+from l0py.cli._options import build_options, constant_option, device_option, json_option, module_argument
+from l0py.spirv import ModuleInfo, Signature, reflect
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_PR_SET_PDEATHSIG = 1
+
+# Unknown options come through as arguments, so that a negative number can be one.
+SETTINGS = {"ignore_unknown_options": True}
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _refuse_options(
+    context: click.Context, _parameter: click.Parameter, texts: Sequence[str]
+) -> Sequence[str]:
+    for text in texts:
+        if re.match(r"-(?![\d.(]|inf\b)", text):
+            name = text.partition("=")[0]
+            known = [option for parameter in context.command.params for option in parameter.opts]
+            close = difflib.get_close_matches(name, known, 1)
+            raise click.UsageError(f"There is no option {name}." + "".join(f" Try {each}." for each in close))
+    return texts
+
+
+def launch_options(*own: Callable[[Any], Any]) -> Callable[[_F], _F]:
+    """The shared parameters, around the command's own."""
+    decorators = [
+        module_argument,
+        click.argument("kernel"),
+        click.argument("texts", metavar="[ARGUMENT]...", nargs=-1, callback=_refuse_options),
+        click.option("--global-size", metavar="SIZE", help="The work-items, such as 1024, 640x480 or n/4."),
+        click.option("--groups", metavar="SIZE", help="The work-groups, in place of --global-size."),
+        *own,
+        constant_option,
+        click.option(
+            "--expect",
+            metavar="NAME=ARRAY",
+            multiple=True,
+            help="What an output must be, such as y=right.npy.",
+        ),
+        click.option(
+            "--rtol",
+            type=click.FloatRange(min=0),
+            help="Relative tolerance of real numbers.  [default: 1e-2, 1e-5 or 1e-12 for 16, 32 or 64 bits]",
+        ),
+        click.option("--atol", type=click.FloatRange(min=0), default=0.0, help="Absolute tolerance."),
+        click.option(
+            "--timeout",
+            metavar="SECONDS",
+            type=click.FloatRange(min=0, min_open=True),
+            default=60.0,
+            help="The longest that one launch may take.",
+        ),
+        build_options,
+        device_option,
+        json_option,
+    ]
+
+    def decorate(function: _F) -> _F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def select(path: Path, kernel: str) -> tuple[ModuleInfo, Signature]:
+    info = reflect(path)
+    return info, info.kernels[find_kernel(info.kernels, kernel)]
+
+
+def extent(global_size: str | None, groups: str | None, names: Names) -> dict[str, Any]:
+    """`global_size=` or `groups=`, as sizes or as a function of the configuration."""
+    if (global_size is None) == (groups is None):
+        raise click.UsageError("Give the size of the launch, with either --global-size or --groups.")
+    key, option = ("groups", "--groups") if global_size is None else ("global_size", "--global-size")
+    expression = Expression(global_size or groups or "", option)
+    return {key: names.resolve(expression, expression.sizes)}
+
+
+@contextlib.contextmanager
+def printf_to_stderr(wanted: bool) -> Iterator[None]:
+    """Keep what kernels print out of the JSON."""
+    if not wanted:
+        yield
+        return
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def open_context(device: l0py.Device) -> l0py.Context:
+    ctx = l0py.Context(device)
+    if click.get_current_context().obj and device.type == "cpu":
+        # Intel's CPU runtime takes a kernel's fault for its own, and prints pages that ask for a bug report.
+        signal.signal(signal.SIGSEGV, signal.SIG_DFL)
+    return ctx
+
+
+def survive_crashes() -> None:
+    """Go on in a child, and leave this process to explain its death: a kernel on a CPU shares its memory.
+
+    No driver may have started. It does nothing where the command line is called from another program.
+    """
+    if not click.get_current_context().obj:
+        return
+    if not (child := os.fork()):
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if tracing := sys.modules.get("l0py._tracing"):
+            tracing.succeed_parent()
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The terminal sends Ctrl-C to the child too.
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if -status in (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL):
+        click.echo(
+            f"l0py: The kernel or its driver crashed ({signal.strsignal(-status)}). "
+            "Check that no array is null, or too small for the launch.",
+            err=True,
+        )
+    os._exit(status if status >= 0 else 128 - status)

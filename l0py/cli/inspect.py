@@ -1,0 +1,269 @@
+"""`l0py inspect`"""
+
+import textwrap
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import click
+
+import l0py
+from l0py._names import demangle, find_kernel
+from l0py._text import format_sizes
+from l0py.cli import _arguments
+from l0py.cli._options import build_options, constant_option, json_option, module_argument, sub_group_option
+from l0py.cli._output import print_json, print_table
+from l0py.spirv import ModuleInfo, NamedConstant, Parameter, Signature, reflect
+from l0py.spirv._values import _summary
+
+_EXAMPLES = """\b
+Examples:
+  l0py inspect blur.spv
+  l0py inspect sycl.spv Convolution1
+  l0py inspect blur.spv -d level_zero:gpu --sub-group-size 32 -c radius=4
+"""
+_Document = dict[str, Any]
+
+
+@click.command(epilog=_EXAMPLES)
+@module_argument
+@click.argument("kernel", required=False)
+@click.option(
+    "-b", "--build", is_flag=True, help="Build on the default device, and show each kernel's memory."
+)
+@click.option("-d", "--device", "selector", metavar="SELECTOR", help="Build on this device instead.")
+@sub_group_option
+@constant_option
+@build_options
+@json_option
+def command(
+    path: Path,
+    kernel: str | None,
+    build: bool,
+    selector: str | None,
+    sub_group_size: int | None,
+    constant_texts: tuple[str, ...],
+    options: str,
+    as_json: bool,
+) -> None:
+    """Show a module's kernels, constants and needs.
+
+    KERNEL is a name, mangled or not, or a unique part of one. It shows that kernel alone, with what each
+    parameter takes. No device is needed unless an option asks for a build; the exit status is then 1 if the
+    build fails.
+    """
+    info = reflect(path)
+    names = list(info.kernels) if kernel is None else [find_kernel(info.kernels, kernel)]
+    document = _module(path, info, names)
+    failure = None
+    if build or selector or sub_group_size is not None or constant_texts or options:
+        free = [name for name in names if kernel or not info.kernels[name].required_sub_group_size]
+        failure = _build(
+            document,
+            l0py.device(selector),
+            constants=_arguments.constants(info, constant_texts),
+            sub_group_size=None if sub_group_size is None else dict.fromkeys(free, sub_group_size),
+            options=options,
+        )
+    if as_json:
+        print_json(document)
+    else:
+        _print(document, detailed=kernel is not None)
+    if failure:
+        raise failure
+
+
+def _module(path: Path, info: ModuleInfo, names: list[str]) -> _Document:
+    return {
+        "file": str(path),
+        "spirv_version": "{}.{}".format(*info.version),
+        "capabilities": info.capabilities,
+        "extensions": info.extensions,
+        "imports": info.imports,
+        "exports": info.exports,
+        "uses_printf": info.uses_printf,
+        "kernels": [_kernel(info.kernels[name]) for name in names],
+        "constants": _constants(info),
+        "globals": [
+            {"name": each.name, "dtype": str(each.dtype), "shape": each.shape, "size": each.size}
+            for each in info.globals.values()
+        ],
+        "build": None,
+    }
+
+
+def _kernel(signature: Signature) -> _Document:
+    readable = demangle(signature.name)
+    # A free function's mangled name holds its C++ parameters, which the module's own replace here.
+    head = readable if signature.name.startswith("_ZTS") else readable.partition("(")[0]
+    return {
+        "name": signature.name,
+        "demangled": readable,
+        "signature": f"{head}({', '.join(map(str, signature.parameters))})",
+        "parameters": list(map(_parameter, signature.parameters)),
+        "required_group_size": signature.required_group_size,
+        "required_sub_group_size": signature.required_sub_group_size,
+        "local_memory_size": signature.local_memory_size,
+        "esimd": signature.esimd,
+        "built": None,
+    }
+
+
+def _parameter(parameter: Parameter) -> _Document:
+    members = None
+    if parameter.kind in ("struct", "vector") and parameter._type:
+        members = _summary(
+            [leaf for leaf in parameter._type.leaves(parameter._alignment) if not leaf.padding]
+        )
+    fields = ("index", "name", "kind", "declaration", "size", "read_only")
+    return {**{field: getattr(parameter, field) for field in fields}, "members": members}
+
+
+def _constants(info: ModuleInfo) -> list[_Document]:
+    def named(constant: NamedConstant, prefix: str = "") -> list[_Document]:
+        if constant.members:
+            return [row for member in constant.members for row in named(member, f"{constant.name}.")]
+        type_ = str(constant.type) + "".join(f"[{side}]" for side in constant.shape)
+        return [
+            {"name": prefix + constant.name, "ids": constant.ids, "type": type_, "default": constant.default}
+        ]
+
+    rows = [row for constant in info.named_constants.values() for row in named(constant)]
+    taken = {id_ for row in rows for id_ in row["ids"]}
+    unnamed = [constant for constant in info.constants.values() if constant.id not in taken]
+    for _, run in groupby(
+        unnamed, lambda each: (each.type, each.id if each._last_id is None else each._last_id)
+    ):
+        first, *rest = members = list(run)
+        rows.append(
+            {
+                "name": None,
+                "ids": [member.id for member in members],
+                "type": f"{first.type}[{len(members)}]" if rest else str(first.type),
+                "default": tuple(member.default for member in members) if rest else first.default,
+            }
+        )
+    return rows
+
+
+def _build(document: _Document, device: l0py.Device, **settings: Any) -> l0py.Error | None:
+    """Add what the driver makes of the module, and return the first error."""
+    errors: list[l0py.Error] = []
+    log = ""
+    with l0py.Context(device) as ctx:
+        try:
+            module = ctx.load_module(document["file"], isolated=True, **settings)
+        except (l0py.BuildError, l0py.UnsupportedError) as error:
+            errors.append(error)
+            log = getattr(error, "log", "")
+        else:
+            log = module.log
+            for kernel in document["kernels"]:
+                try:
+                    kernel["built"] = asdict(module.kernel(kernel["name"]).properties)
+                except l0py.Error as error:
+                    errors.append(error)
+    document["build"] = {
+        "device": device.name,
+        "selector": device.selector,
+        "builds": not errors,
+        "error": str(errors[0]).partition("\n")[0] if errors else None,
+        "log": log,
+    }
+    return errors[0] if errors else None
+
+
+def _print(document: _Document, detailed: bool) -> None:
+    build = document["build"]
+    facts = [
+        ("SPIR-V", document["spirv_version"]),
+        ("Capabilities", " ".join(document["capabilities"])),
+        ("Extensions", " ".join(document["extensions"]) or "none"),
+        ("Imports", ", ".join(map(demangle, document["imports"]))),
+        ("Exports", ", ".join(map(demangle, document["exports"]))),
+        ("Uses printf", document["uses_printf"] and "yes"),
+        ("Device", build and f"{build['device']} ({build['selector']})"),
+        ("Builds", build and ("yes" if build["builds"] else "NO")),
+    ]
+    print_table([fact for fact in facts if fact[1]], title=document["file"])
+    for kernel in document["kernels"]:
+        click.echo()
+        _print_kernel(kernel, detailed)
+    if constants := document["constants"]:
+        click.echo()
+        rows = [
+            (
+                row["name"] or "-",
+                _ids(row["ids"]),
+                row["type"],
+                textwrap.shorten(_flat(row["default"]), 100, placeholder=" ..."),
+            )
+            for row in constants
+        ]
+        print_table(rows, headers=["Constant", "SpecId", "Type", "Default"])
+    if variables := document["globals"]:
+        click.echo()
+        print_table(
+            [list(row.values()) for row in variables], headers=["Global variable", "Type", "Shape", "Bytes"]
+        )
+    log = build["log"].expandtabs().splitlines() if build and build["builds"] else []
+    if warnings := [[line] for line in log if "warning" in line.lower()]:
+        click.echo()
+        print_table(warnings, title="The compiler's warnings (--json has its whole log)")
+
+
+def _print_kernel(kernel: _Document, detailed: bool) -> None:
+    group, built = kernel["required_group_size"], kernel["built"]
+    facts = [
+        ("Symbol", kernel["name"] != kernel["demangled"] and kernel["name"]),
+        ("Required group size", group and format_sizes(group)),
+        ("Required sub-group size", kernel["required_sub_group_size"]),
+        ("Explicit SIMD", kernel["esimd"] and "yes"),
+    ]
+    if built:
+        facts += [
+            ("Sub-group size", built["sub_group_size"] or "not reported"),
+            ("Largest group", built["max_group_size"]),
+            *(
+                (f"{kind.title()} memory", _bytes(built[f"{kind}_memory_size"]))
+                for kind in ("local", "private", "spill")
+            ),
+        ]
+    elif kernel["local_memory_size"]:
+        facts.append(("Local memory", _bytes(kernel["local_memory_size"])))
+    print_table([fact for fact in facts if fact[1]], title=kernel["signature"])
+    if detailed and kernel["parameters"]:
+        click.echo()
+        rows = [
+            (p["index"], p["name"] or f"arg{p['index']}", p["declaration"], _takes(p))
+            for p in kernel["parameters"]
+        ]
+        print_table(rows, headers=["Position", "Name", "Type", "Takes"])
+
+
+def _takes(parameter: _Document) -> str:
+    if parameter["members"] is not None:
+        return f"{parameter['members']} ({parameter['size']} bytes)"
+    return {
+        "scalar": "a number",
+        "pointer": "an array, which it only reads" if parameter["read_only"] else "an array",
+        "local": "a size in bytes",
+        "image": "an image",
+        "sampler": "a sampler",
+    }.get(parameter["kind"], "nothing that l0py can pass")
+
+
+def _bytes(size: int | None) -> str:
+    return "not reported" if size is None else f"{size:,} bytes"
+
+
+def _ids(ids: list[int]) -> str:
+    return f"{ids[0]}-{ids[-1]}" if len(ids) > 1 else str(ids[0])
+
+
+def _flat(value: object) -> str:
+    """As --constant takes it."""
+    if isinstance(value, tuple):
+        return ", ".join(f"({_flat(item)})" if isinstance(item, tuple) else _flat(item) for item in value)
+    return f"{value:.7g}" if isinstance(value, float) else str(value).lower()

@@ -1,0 +1,52 @@
+import os
+
+import pytest
+from PIL import Image
+from support import EXECUTES
+
+SMALL = "tune tuning small_groups_only zeros:256 --global-size 256 --repeats 2 --sub-group-sizes 16"
+
+
+def test_sizes_and_conditions_follow_the_swept_constants(cli, device):
+    document = cli(
+        "tune tuning increment zeros:n n=256 --global-size n/per_item --sweep per_item=1,4 --repeats 2 --json "
+        "--group-sizes 32,128 --sub-group-sizes 16 --where group_size*per_item<=n --expect data=ones:n"
+    )
+    tried = {(t["group_size"][0], t["constants"]["per_item"], t["status"]) for t in document["trials"]}
+    assert tried == {(*each, "ok" if EXECUTES else "untested") for each in [(32, 1), (128, 1), (32, 4)]}
+    assert document["best"] == (document["trials"][0] if EXECUTES else None)
+
+
+@pytest.mark.executes
+def test_table_ranks_and_rejects_and_the_best_suits_run(cli):
+    text = cli(f"{SMALL} --group-sizes 16,32,64 --heat-map map.png")
+    assert "3: 2 ok, 1 wrong" in text
+    assert "wrong: out differs in 128 of 256 values" in text
+    assert Image.open("map.png").format == "PNG"
+    options = text.splitlines()[-1].partition(" with ")[2]
+    cli(f"run tuning small_groups_only zeros:256 --global-size 256 --expect out=arange:256 {options}")
+
+
+@pytest.mark.executes
+def test_sweep_in_which_nothing_is_right_fails(cli):
+    cli(f"{SMALL} --group-sizes 64 --expect out=arange:256 --heat-map map.png", 1)
+    assert "No configuration is known to be right: out differs" in cli.err
+    assert not os.listdir()
+
+
+@pytest.mark.stack("opencl")
+@pytest.mark.parametrize(
+    ("options", "status", "named"),
+    [
+        ("--heat-map map.txt", 1, ".png"),
+        ("--heat-map absent/map.png", 1, "absent/map.png"),
+        ("--sweep per_item", 2, "NAME=VALUE"),
+        ("--sweep tile=1,2", 1, "no constant 'tile'"),
+        ("--where tile>1", 2, "Known names"),
+        ("--group-sizes big", 2, "'big'"),
+    ],
+)
+def test_mistake_gets_one_line_on_standard_error(cli, options, status, named):
+    assert cli(f"{SMALL} {options}", status) == ""
+    (line,) = cli.err.splitlines()
+    assert named in line
