@@ -9,7 +9,7 @@ EXTENSION_SOURCES := $(shell find l0py -name '*.pyx' -o -name '*.px[di]' -o -nam
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(EXTENSION_SOURCES))))
 HAND_WRITTEN_CYTHON := $(shell find l0py -name _generated -prune -o -name '*.pyx' -print -o -name '*.pxd' -print)
 
-.PHONY: run test test-peers lint kernels bindings docs bench clean
+.PHONY: run test test-peers sanitize soak lint kernels bindings docs bench clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.with-%
 
@@ -22,6 +22,13 @@ test: $(VENV)/.with-dev
 
 test-peers: $(VENV)/.with-dev $(VENV)/.with-peers
 	$(BIN)/python -m tools.stacks.suite --peers $(ARGS)
+
+sanitize: $(VENV)/.with-dev
+	$(BIN)/python tools/sanitize.py $(ARGS)
+
+soak: $(VENV)/.with-dev
+	for stack in intel:bmg-g21 cpu-driver opencl; do \
+	    $(BIN)/python tools/stack.py $$stack tools/soak.py $(ARGS) || exit; done
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check

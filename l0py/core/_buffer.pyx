@@ -127,8 +127,8 @@ cdef class Buffer(Resource):
 
     def view(self, dtype):
         """The same bytes as another type. As in NumPy, the last axis takes up a change of size."""
-        dtype = checked_dtype(dtype)
         array = self.array(NOWHERE)
+        dtype = checked_dtype(dtype)
         try:
             array = array.view(dtype)
         except ValueError:

@@ -190,6 +190,7 @@ cdef object launch(Commands commands, PyObject** args, Py_ssize_t count, PyObjec
         submit(commands, binding.entry, &binding.packed, <object>options.signal, <object>options.wait)
         return None
     if type(kernel) is not Kernel:
+        commands._open()
         raise ArgumentError(
             f"launch takes a Kernel from Module.kernel(), or a bound one, but got {kernel!r}."
         )

@@ -95,9 +95,10 @@ cdef class Latch:
         if work is not None:
             work.seal()  # So that a host wait can tell the new signal from the old.
             self.settle(timeline, deadline)
-        # Other code can have signalled it through its handle.
-        if not self.signalled and (self.gate or in_flight(work) or not (self.in_doubt or self.native.query())):
-            return 0
+        if not self.signalled:
+            # Other code can have signalled it through its handle.
+            if self.gate or in_flight(work) or not (self.in_doubt or self.native.query()):
+                return 0
         while (work := self.pending(soon(deadline) if self.scope.gates else 0)) is not None:
             if not will_end(work):
                 raise ArgumentError(

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from l0py._errors import ArgumentError, UnsupportedValueError
 from l0py.core._elements import Shape, checked_dtype, checked_indices
 from l0py.core._resource import Resource
-from l0py.core._timeline import wait_for_users
+from l0py.core._timeline import wait_for_users, with_room
 
 if TYPE_CHECKING:
     from l0py.core._device import Device
@@ -56,7 +56,7 @@ class Image(Resource):
         image = Image.__new__(Image)
         image._format = limits.formats[limits.formats.index(wanted)]
         image._shape, image._device, image._state = sides, device, state
-        native = state.native.create_image(device._native, sides[::-1], image._format)
+        native = with_room(state.native.create_image, device._native, sides[::-1], image._format)
         image._adopt(native, state.scope, state.family(device))
         return image
 

@@ -10,7 +10,7 @@ from l0py.core._buffer import Buffer
 from l0py.core._device import Device
 from l0py.core._elements import Shape, checked_address, checked_layout
 from l0py.core._state import State
-from l0py.core._timeline import collect
+from l0py.core._timeline import collect, with_room
 
 Kind: TypeAlias = Literal["device", "host", "shared"]
 
@@ -37,7 +37,7 @@ def allocate(
     collect(_unsealed >= _SEAL_AFTER)
     _unsealed %= _SEAL_AFTER
     try:
-        memory = state.native.alloc(device._native, kind, max(nbytes, 1), alignment)
+        memory = with_room(state.native.alloc, device._native, kind, max(nbytes, 1), alignment)
     except OutOfMemoryError as error:
         detail = f"{error.args[2]} while allocating {nbytes:,} bytes of {kind} memory on {device.name}"
         raise OutOfMemoryError(error.function, error.result, detail) from None

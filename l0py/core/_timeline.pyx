@@ -26,7 +26,7 @@ from l0py.core._resource cimport (
 
 import atexit
 
-from l0py._errors import Error, WaitTimeoutError
+from l0py._errors import Error, OutOfMemoryError, WaitTimeoutError
 from l0py.backends import _process
 
 cdef enum:
@@ -278,12 +278,16 @@ def collect(bint seal=False):
         sweep(timeline, seal)
 
 
-def reclaim():
-    """Waits for work in flight, which may hold memory that was dropped. Returns whether there was any."""
-    timelines = list(active)
-    for timeline in timelines:
+def with_room(allocate, *arguments):
+    """Calls `allocate`, and again after work in flight has ended, which may hold dropped memory."""
+    try:
+        return allocate(*arguments)
+    except OutOfMemoryError:
+        if not active:
+            raise
+    for timeline in list(active):
         finish_quietly(timeline)
-    return bool(timelines)
+    return allocate(*arguments)
 
 
 def wait_for_users(Native native, Scope scope, timeout):

@@ -1,0 +1,81 @@
+"""What the tests of crashes, leaks and hangs share."""
+
+import ctypes
+import functools
+import gc
+import inspect
+import os
+import time
+
+import pytest
+from support import kernel_path, on_stack, run_child
+
+import l0py
+
+
+class CpuDriver:
+    """The CPU driver's own exports."""
+
+    def __init__(self):
+        self._library = ctypes.CDLL(os.environ["ZE_ENABLE_ALT_DRIVERS"])
+        self._library.l0pyCpuDriverFailed.restype = ctypes.c_char_p
+
+    def violations(self):
+        return self._library.l0pyCpuDriverViolations()
+
+    def live(self):
+        return self._library.l0pyCpuDriverLiveObjects()
+
+    def calls(self, function=None):
+        return self._library.l0pyCpuDriverCalls(function and function.encode())
+
+    def fail(self, function, nth, result):
+        self._library.l0pyCpuDriverFail(function and function.encode(), ctypes.c_uint64(nth), result)
+
+    def failed(self):
+        return (self._library.l0pyCpuDriverFailed() or b"").decode()
+
+    def recover(self):
+        self._library.l0pyCpuDriverRecover()
+
+
+def live_objects():
+    """The driver's live handles and allocations, once l0py has let finished work go. 0 on other stacks."""
+    gc.collect()
+    l0py.Context().close()
+    return CpuDriver().live() if on_stack("cpu-driver") else 0
+
+
+def settled_objects(start):
+    """The same count, after giving work in flight the time to finish and bring it back to `start`."""
+    for _ in range(2000):
+        if (count := live_objects()) == start:
+            break
+        time.sleep(0.002)
+    return count
+
+
+def kernel(ctx, name):
+    return ctx.load_module(kernel_path("arguments")).kernel(name)
+
+
+def in_child(test):
+    """Runs the test in a new Python, where a crash or a hang fails it alone. It takes no fixtures."""
+
+    @functools.wraps(test)
+    def parent(**parameters):
+        result = run_child(
+            f"""
+            import faulthandler, runpy, signal
+            faulthandler.enable()
+            faulthandler.register(signal.SIGALRM, chain=True)
+            signal.alarm(60)
+            runpy.run_path({inspect.getfile(test)!r})[{test.__name__!r}].__wrapped__(**{parameters!r})
+            """,
+            timeout=90,
+        )
+        # A violation, or an exception in a destructor or a thread.
+        for sign in ("cpu_driver: ", "Exception ignored", "Traceback"):
+            assert sign not in result.stderr, result.stderr
+
+    return pytest.mark.usefixtures("device")(parent)

@@ -1,0 +1,56 @@
+"""Runs the suite with AddressSanitizer and UBSan in the Cython modules and the CPU driver.
+
+It builds and tests a copy of the tree in build/sanitize. Arguments go to tools.stacks.suite.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+COPY = ROOT / "build/sanitize"
+FLAGS = "-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+# Python and the OpenCL runtimes leak at exit, and the tests count the driver's live objects instead. Others
+# ask for more memory than there is, or expect a child to die of SIGSEGV.
+ASAN_OPTIONS = "detect_leaks=0:allocator_may_return_null=1:handle_segv=0"
+
+
+def output(*command: str) -> str:
+    return subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+
+
+def copy_tree() -> None:
+    """Keeps the files' times, so that only what changed is rebuilt."""
+    for folder in ("tests", "docs"):
+        shutil.rmtree(COPY / folder, ignore_errors=True)
+    for name in output("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0"):
+        if (ROOT / name).is_file():
+            (COPY / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(ROOT / name, COPY / name)
+
+
+def main(arguments: list[str]) -> int:
+    copy_tree()
+    build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
+    subprocess.run(build, cwd=COPY, env=os.environ | {"CFLAGS": FLAGS}, check=True)
+    # Python isn't instrumented, so the runtime is preloaded. It has to find C++'s exceptions when it starts.
+    runtime = output(os.environ.get("CC", "cc"), "-print-file-name=libasan.so").strip()
+    settings = {
+        "LD_PRELOAD": f"{runtime} libstdc++.so.6",
+        "ASAN_OPTIONS": ASAN_OPTIONS,
+        "UBSAN_OPTIONS": "print_stacktrace=1",
+        "L0PY_STACK_SANITIZE": "1",
+        "PYTHONMALLOC": "malloc",  # Python's own pools would hide an object's use after it is freed.
+        "PYTHONPATH": str(COPY),
+    }
+    stacks = [] if "--stack" in arguments else ["--stack", "cpu-driver", "--stack", "opencl"]
+    # A report goes to the descriptor and ends the process, so pytest must not hold it back.
+    suite = [sys.executable, "-m", "tools.stacks.suite", *stacks, "--capture=sys", *arguments]
+    suite.append("--ignore=tests/test_install.py")  # It builds modules of its own, without sanitizers.
+    return subprocess.run(suite, cwd=COPY, env=os.environ | settings).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
