@@ -90,7 +90,10 @@ cdef class Event(NativeEvent):
 
     cdef ze.ze_kernel_timestamp_data_t ticks(self, device) except *:
         cdef ze.ze_kernel_timestamp_result_t found
-        cdef ze.ze_result_t result = ze.zeEventQueryKernelTimestamp(event_handle(self), &found)
+        cdef ze.ze_result_t result = ze.ZE_RESULT_NOT_READY
+        # Intel's driver spins for 5 seconds on a timestamp that never comes, as in capture mode.
+        if self.query():
+            result = ze.zeEventQueryKernelTimestamp(event_handle(self), &found)
         if not ready(self.pool.context, result, "zeEventQueryKernelTimestamp") or not tick(device):
             raise UnsupportedError(f"{device.properties().name} recorded no timestamps for the command.")
         return found.global_
