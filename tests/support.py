@@ -43,6 +43,14 @@ def shared_data(name):
     return Path(os.environ["L0PY_TEST_DATA"], name).resolve(strict=True)
 
 
+def pocl_cuda_lacks(what):
+    """Marks a test that must fail on an NVIDIA GPU, for want of something in PoCL."""
+    import pytest
+
+    reason = f"PoCL lacks {what} on NVIDIA GPUs"
+    return pytest.mark.xfail(os.environ.get("POCL_DEVICES") == "cuda", reason=reason, strict=True)
+
+
 def kernel_path(name):
     """The path of a shipped module, or else of one in tests/kernels."""
     shipped = Path(str(resources.files("l0py._kernels") / f"{name}.spv"))

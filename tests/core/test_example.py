@@ -29,6 +29,8 @@ with l0py.Context(l0py.device()) as ctx:
 
 
 def test_saxpy_runs_with_explicit_sizes(device, tmp_path, monkeypatch):
+    if 16 not in device.sub_group_sizes:
+        pytest.skip("the example asks for sub-groups of 16")
     shutil.copy(kernel_path("saxpy"), tmp_path)
     monkeypatch.chdir(tmp_path)
     result = run_child(EXAMPLE)

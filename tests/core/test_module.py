@@ -3,7 +3,7 @@ import os
 
 import numpy as np
 import pytest
-from support import expect, kernel_path, on_stack, shared_data
+from support import expect, kernel_path, on_stack, pocl_cuda_lacks, shared_data
 
 import l0py
 
@@ -51,12 +51,14 @@ def test_an_unknown_kernel_lists_the_real_ones(ctx):
         ctx.load_module(kernel_path("saxpy"), sub_group_size={"axpy": 32})
 
 
+@pocl_cuda_lacks("a log for a failed link")
 def test_a_failed_build_gives_the_log_and_the_remedy(ctx):
     with pytest.raises(l0py.BuildError, match=r"imports triple.*link=") as error:
         ctx.load_module(kernel_path("needs_library")).kernel("triple_all")
     assert "triple" in error.value.log
 
 
+@pocl_cuda_lacks("get_max_sub_group_size")
 def test_every_sub_group_size_of_the_device_is_confirmed(ctx, device, now):
     out = ctx.alloc(128, np.int32)
     for size in device.sub_group_sizes:
@@ -66,6 +68,7 @@ def test_every_sub_group_size_of_the_device_is_confirmed(ctx, device, now):
         expect(out, size)
 
 
+@pocl_cuda_lacks("get_max_sub_group_size")
 def test_sub_group_sizes_go_by_kernel_and_a_required_one_refuses_another(ctx):
     module = ctx.load_module(
         kernel_path("sub_groups"), sub_group_size={"free_size": 16, "other_free_size": 32}
@@ -141,6 +144,7 @@ def test_global_variables_are_buffers_that_wait_for_their_modules_kernels(ctx, d
 
 @pytest.mark.l0py_requires("native_binaries")
 @pytest.mark.parametrize("isolated", [True, False])
+@pocl_cuda_lacks("get_max_sub_group_size")
 def test_a_native_binary_loads_with_its_source(ctx, now, isolated):
     path, out = kernel_path("sub_groups"), ctx.alloc(32, np.int32)
     binary = ctx.load_module(path, sub_group_size=16).native_binary()
@@ -158,6 +162,7 @@ def test_a_damaged_native_binary_is_a_build_error(ctx):
         ctx.load_native_module(ctx.load_module(path).native_binary()[:200], path)
 
 
+@pocl_cuda_lacks("get_max_sub_group_size")
 def test_an_isolated_build_gives_a_module_like_any_other(ctx, now):
     kernel = ctx.load_module(kernel_path("sub_groups"), sub_group_size=16, isolated=True, cache=False)
     out = ctx.alloc(32, np.int32)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import kernel_path
+from support import kernel_path, pocl_cuda_lacks
 
 from l0py.samples import ballot
 from l0py.samples._common import run
@@ -24,6 +24,7 @@ def test_odd_and_even_items_form_two_sides_led_by_the_first_two(ctx):
 @pytest.mark.parametrize(
     ("name", "dtype", "low", "high"), [("ulong", "u8", 0, 2**64), ("float", "f4", -999, 999)]
 )
+@pocl_cuda_lacks("get_max_sub_group_size")
 def test_header_agrees_with_numpy_for_every_size_and_shape(ctx, device, name, dtype, low, high):
     random = np.random.default_rng(1)
     for size in device.sub_group_sizes:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
-from support import kernel_path, run_child
+from support import kernel_path, pocl_cuda_lacks, run_child
 
 import l0py
 from l0py._compiler import compile_source
@@ -81,6 +81,7 @@ def test_arguments_arrive_as_numbers_and_not_as_bits(ctx, scalar):
 
 
 @pytest.mark.executes
+@pocl_cuda_lacks("printf")
 def test_device_printf_reaches_standard_output_before_the_wait_returns():
     result = run_child("""
         import os

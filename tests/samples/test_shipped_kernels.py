@@ -1,11 +1,15 @@
 import pytest
-from support import ROOT, on_stack
+from support import ROOT, on_stack, pocl_cuda_lacks
 
 import l0py
 
-NEEDS = {"mandelbrot_image": ["images"], "bfloat16_hardware": ["bfloat16_conversion"]}
+MARKS = {
+    "mandelbrot_image": pytest.mark.l0py_requires("images"),
+    "bfloat16_hardware": pytest.mark.l0py_requires("bfloat16_conversion"),
+    "bfloat16_print": pocl_cuda_lacks("printf"),
+}
 MODULES = [
-    pytest.param(path, id=path.stem, marks=pytest.mark.l0py_requires(*NEEDS.get(path.stem, [])))
+    pytest.param(path, id=path.stem, marks=MARKS.get(path.stem, ()))
     for path in sorted((ROOT / "spirv").glob("*.spv"))
 ]
 

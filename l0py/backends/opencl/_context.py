@@ -62,12 +62,12 @@ class Context(NativeContext):
         return queue.int_ptr, Stream(queue.int_ptr)
 
     def create_list(self, device: NativeDevice, group: QueueGroup, in_order: bool) -> List:
-        return List(0, None, self)
+        return List(0, None, self, cast("Device", device).widest_fill)
 
     def create_immediate_list(
         self, device: NativeDevice, group: QueueGroup, index: int, priority: str, in_order: bool
     ) -> List:
-        return List(*self._stream(device), self)
+        return List(*self._stream(device), self, cast("Device", device).widest_fill)
 
     def create_queue(self, device: NativeDevice, group: QueueGroup, index: int, priority: str) -> Queue:
         return Queue(*self._stream(device), self)

@@ -44,6 +44,9 @@ class Device(NativeDevice):
         self.name = device.name.strip()
         self.is_cpu = bool(device.type & cl.device_type.CPU)
         self.is_pocl = device.platform.name == "Portable Computing Language"
+        self.is_pocl_cuda = self.is_pocl and not self.is_cpu and device.vendor_id == _NVIDIA
+        # PoCL ends the process on a pattern that CUDA has no memset for.
+        self.widest_fill = 4 if self.is_pocl_cuda else 128
         self.compute_units = device.max_compute_units
         x, y, z = device.max_work_item_sizes[:3]
         self.max_group_shape = x, y, z

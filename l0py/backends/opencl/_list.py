@@ -12,16 +12,28 @@ Signal: TypeAlias = NativeEvent | None
 Wait: TypeAlias = tuple[NativeEvent, ...]
 
 _pack = struct.Struct("3N").pack
-_NO_BLOCK = 0
+_NO_BLOCK, _BLOCK = 0, 1
+_SEED_SIZE = 4096
+
+
+class _Corner:
+    """Where a rectangle starts: an address in host memory, or a column and a row in a plain buffer."""
+
+    def __init__(self, memory: NativeMemory, offset: int, pitch: int) -> None:
+        self.handle = memory.handle
+        self.pitch = pitch
+        self.address = memory.address and memory.address + offset
+        self.y, self.x = (0, 0) if memory.address else divmod(offset, pitch)
 
 
 class List(ListBase):
     """Commands always run in order, which a list that isn't `in_order` allows too."""
 
-    def __init__(self, handle: int, stream: Stream | None, parent: Native) -> None:
+    def __init__(self, handle: int, stream: Stream | None, parent: Native, widest_fill: int) -> None:
         super().__init__(stream)
         self.handle = handle
         self._parent = parent
+        self._widest_fill = widest_fill
 
     def copy(
         self,
@@ -67,35 +79,30 @@ class List(ListBase):
         # OpenCL wants a slice pitch that is a multiple of the row pitch, so slices go one by one.
         width, height, depth = extent
         dst_pitch, src_pitch = max(dst_layout[1], width), max(src_layout[1], width)
-        region, zero = _pack(width, height, 1), _pack(0, 0, 0)
         self.barrier(None, wait)
         for z in range(depth):
             target, source = dst_layout[0] + z * dst_layout[2], src_layout[0] + z * src_layout[2]
-            dst_origin = _pack(target % dst_pitch, target // dst_pitch, 0)
-            src_origin = _pack(source % src_pitch, source // src_pitch, 0)
-            arguments: tuple[int | bytes, ...]
-            if dst.address:
-                name = "clEnqueueReadBufferRect"
-                arguments = (src.handle, _NO_BLOCK, src_origin, zero, region)
-                arguments += (src_pitch, 0, dst_pitch, 0, dst.address + target)
-            elif src.address:
-                name = "clEnqueueWriteBufferRect"
-                arguments = (dst.handle, _NO_BLOCK, dst_origin, zero, region)
-                arguments += (dst_pitch, 0, src_pitch, 0, src.address + source)
-            else:
-                name = "clEnqueueCopyBufferRect"
-                arguments = (
-                    src.handle,
-                    dst.handle,
-                    src_origin,
-                    dst_origin,
-                    region,
-                    src_pitch,
-                    0,
-                    dst_pitch,
-                    0,
+            x = 0
+            while x < width:
+                # CUDA refuses a row that reaches over a multiple of its pitch, and PoCL then aborts.
+                to, start = _Corner(dst, target + x, dst_pitch), _Corner(src, source + x, src_pitch)
+                band = min(width - x, dst_pitch - to.x, src_pitch - start.x)
+                x += band
+                self._copy_rectangle(
+                    to, start, band, height, signal if (z, x) == (depth - 1, width) else None
                 )
-            self.call(name, arguments, signal if z == depth - 1 else None, ())
+
+    def _copy_rectangle(self, dst: _Corner, src: _Corner, width: int, height: int, signal: Signal) -> None:
+        # It also refuses rows past the end of the slice, which by default is only as high as the rectangle.
+        region, rows = _pack(width, height, 1), max(dst.y, src.y) + height
+        first, second = (dst, src) if src.address else (src, dst)
+        box = _pack(first.x, first.y, 0), _pack(second.x, second.y, 0), region
+        box_and_pitches = *box, first.pitch, first.pitch * rows, second.pitch, second.pitch * rows
+        if second.address:
+            name = "clEnqueueWriteBufferRect" if src.address else "clEnqueueReadBufferRect"
+            self.call(name, (first.handle, _NO_BLOCK, *box_and_pitches, second.address), signal, ())
+        else:
+            self.call("clEnqueueCopyBufferRect", (src.handle, dst.handle, *box_and_pitches), signal, ())
 
     def write_image(
         self,
@@ -155,10 +162,25 @@ class List(ListBase):
             self.barrier(signal, wait)
         elif dst.address:
             self.fill_on_host(dst.address + offset, nbytes, pattern, signal, wait)
-        else:
+        elif pattern.startswith(pattern[self._widest_fill :]):
+            pattern = pattern[: self._widest_fill]
             self.call(
                 "clEnqueueFillBuffer", (dst.handle, pattern, len(pattern), offset, nbytes), signal, wait
             )
+        else:
+            self._fill_by_doubling(dst, offset, nbytes, pattern, signal, wait)
+
+    def _fill_by_doubling(
+        self, dst: NativeMemory, offset: int, nbytes: int, pattern: bytes, signal: Signal, wait: Wait
+    ) -> None:
+        seed = pattern * (min(nbytes, _SEED_SIZE) // len(pattern))
+        done = len(seed)
+        # The stream frees a command's bytes as soon as the call returns, so the write has to block.
+        write = dst.handle, _BLOCK, offset, done, seed
+        self.call("clEnqueueWriteBuffer", write, signal if done == nbytes else None, wait)
+        while step := min(done, nbytes - done):
+            self.copy(dst, offset + done, dst, offset, step, signal if done + step == nbytes else None, ())
+            done += step
 
     def prefetch(self, memory: NativeMemory, offset: int, nbytes: int) -> None:
         """Nothing migrates."""

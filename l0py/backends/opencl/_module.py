@@ -15,7 +15,7 @@ import pyopencl as cl
 
 from l0py._errors import ArgumentError, BuildError
 from l0py.backends._interface import NativeMemory, NativeModule
-from l0py.backends.opencl import _driver, _options
+from l0py.backends.opencl import _driver, _nvptx, _options
 from l0py.backends.opencl._commands import Held, KernelBase
 from l0py.backends.opencl._driver import error, translated
 from l0py.backends.opencl._memory import Pointer
@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 GLOBAL_VARIABLE_FUNCTION = "clGetDeviceGlobalVariablePointerINTEL"
 _MAX_SUB_GROUP_SIZE_FOR_NDRANGE = 0x2033
 _SPILL_MEMORY_SIZE = 0x4109
+_NO_LOG = (
+    " PoCL gives no log when CUDA refuses a module. The usual cause is a call to a function that it lacks "
+    "there, such as printf or get_sub_group_size."
+)
 
 
 def _handles(*handles: int) -> ctypes.Array[ctypes.c_size_t]:
@@ -45,7 +49,9 @@ def _check(function: str, result: int, program: int, device: Device) -> None:
     if result == cl.status_code.OUT_OF_HOST_MEMORY:
         raise error(function, result)
     if result:
-        raise BuildError(f"{error(function, result)}.", _log(program, device))
+        log = _log(program, device)
+        silent = device.is_pocl_cuda and not log and result == cl.status_code.BUILD_PROGRAM_FAILURE
+        raise BuildError(f"{error(function, result)}.{_NO_LOG if silent else ''}", log)
 
 
 def _build(context: Context, device: Device, program: cl.Program, flags: str) -> Module:
@@ -67,6 +73,8 @@ def _adopt(function: str, device: Device, *arguments: object) -> cl.Program:
 @translated()
 def build(context: Context, device: Device, codes: Sequence[bytes], options: str) -> Module:
     flags = _options.translate(options)
+    if device.is_pocl_cuda:
+        codes = [_nvptx.renumbered(code) for code in codes]
     programs = [_adopt("clCreateProgramWithIL", device, context.handle, code, len(code)) for code in codes]
     if len(programs) == 1:
         return _build(context, device, programs[0], flags)

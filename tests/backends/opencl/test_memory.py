@@ -92,6 +92,28 @@ def test_regions_go_in_across_and_out(either):
     assert (out == expected).all()
 
 
+def test_a_region_may_cross_multiples_of_its_pitch(plain):
+    source = np.arange(3 + 5 * 7, dtype=np.int32)
+    a, b = plain.from_numpy(source)[3:].reshape(5, 7), plain.from_numpy(np.zeros(40, np.int32))
+    out, commands = np.zeros((3, 5), np.int32), plain.immediate_list()
+    commands.copy_region(b[4:].reshape(6, 6), a, (3, 5), dst_origin=(2, 1), src_origin=(1, 2))
+    commands.copy_region(out, b[4:].reshape(6, 6), (3, 5), src_origin=(2, 1))
+    commands.synchronize()
+    assert (out == source[3:].reshape(5, 7)[1:4, 2:]).all()
+    assert b.numpy().sum() == out.sum()
+
+
+@pytest.mark.parametrize("count", [1, 256, 257, 5000])
+@pytest.mark.parametrize("value", [0, 1 + 2j])
+def test_a_pattern_wider_than_the_runtime_takes_still_fills(plain, count, value):
+    plain.device._native.widest_fill = 4
+    buffer, commands = plain.from_numpy(np.full(count + 2, 7, np.complex128)), plain.immediate_list()
+    commands.fill(buffer[1:-1], value, signal=(done := plain.event()))
+    done.wait(timeout=30)
+    assert buffer.numpy().tolist() == [7, *[value] * count, 7]
+
+
+@pytest.mark.l0py_requires("images")
 @pytest.mark.parametrize("shape", [(9,), (3, 5), (2, 3, 5)])
 def test_images_go_through_buffers(either, shape):
     pixels = np.random.default_rng(0).integers(0, 256, (*shape, 4), np.uint8)
