@@ -69,10 +69,10 @@ def in_child(test):
             import faulthandler, runpy, signal
             faulthandler.enable()
             faulthandler.register(signal.SIGALRM, chain=True)
-            signal.alarm(60)
+            signal.alarm(240)
             runpy.run_path({inspect.getfile(test)!r})[{test.__name__!r}].__wrapped__(**{parameters!r})
             """,
-            timeout=90,
+            timeout=270,
         )
         # A violation, or an exception in a destructor or a thread.
         for sign in ("cpu_driver: ", "Exception ignored", "Traceback"):

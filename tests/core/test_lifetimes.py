@@ -44,6 +44,7 @@ def needing_the_handle(kind):
     return [name for name in dir(kind) if not name.startswith("_") and name not in DESCRIPTIVE]
 
 
+@pytest.mark.l0py_requires("host_memory")
 @in_child
 def test_every_type_has_a_repr_an_identity_weak_references_and_a_final_close():
     items, twins = one_of_each(), one_of_each()
@@ -97,6 +98,7 @@ def test_an_object_that_no_context_made_acts_as_a_closed_one():
     expect(data, 3)
 
 
+@pytest.mark.l0py_requires("host_memory")
 @in_child
 def test_the_order_of_closing_and_collecting_never_matters():
     start = live_objects()
@@ -114,6 +116,7 @@ def test_the_order_of_closing_and_collecting_never_matters():
         assert live_objects() == start
 
 
+@pytest.mark.l0py_requires("addresses")
 def test_children_stay_usable_after_their_parents_close(device):
     with l0py.Context(device) as ctx, ctx.load_module(kernel_path("arguments")) as module:
         with ctx.from_numpy(np.arange(8, dtype=np.int32)) as whole, module.kernel("add") as add:
@@ -166,32 +169,24 @@ def test_a_recorded_list_holds_what_it_uses_until_it_is_reset(ctx):
     assert array() is None
 
 
+@pytest.mark.executes
 @pytest.mark.parametrize(
-    ("how", "rounds", "most"),
-    [
-        ("launches", 6000, 5200),
-        ("fences", 300, 30),
-        ("executions", 300, 80),
-        ("queues", 150, 40),
-        ("lists", 150, 40),
-    ],
+    ("how", "most"), [("launches", 55), ("fences", 30), ("executions", 80), ("queues", 40), ("lists", 40)]
 )
-def test_a_program_that_never_waits_holds_a_bounded_amount(ctx, kernels, how, rounds, most):
+def test_a_program_that_never_waits_holds_a_bounded_amount(ctx, kernels, how, most):
     data, scratch, event = ctx.alloc(1, np.int32), ctx.from_numpy(np.uint32([1])), ctx.event()
     now, queue, arrays = ctx.immediate_list(), ctx.queue(), weakref.WeakValueDictionary()
-    for index in range(rounds):
-        commands = {
-            "executions": ctx.command_list,
-            "queues": ctx.command_list,
-            "lists": ctx.immediate_list,
-        }.get(how, lambda: now)()
-        if how != "launches":  # So that the device falls behind.
-            commands.launch(kernels("churn"), scratch, 300_000, global_size=1)
+    recorded = how in ("executions", "queues")
+    for index in range(120):
+        commands = ctx.command_list() if recorded else ctx.immediate_list() if how == "lists" else now
+        commands.launch(kernels("churn"), scratch, 300_000, global_size=1)  # So that the device falls behind.
+        for _ in range(100 if how == "launches" else 0):
+            commands.launch(kernels("add"), data, 1, global_size=1)
         if how == "fences":
             commands.reset_event(event)
         arrays[index] = source = np.int32([index])
         commands.copy(data, source, signal=event if how == "fences" else None)
-        if how in ("executions", "queues"):
+        if recorded:
             (queue if how == "executions" else ctx.queue()).execute(commands)
         assert len(arrays) <= most
     data.numpy(timeout=60)

@@ -49,8 +49,8 @@ def test_eight_threads_share_a_kernel_a_queue_a_list_and_a_context():
 def test_eight_threads_record_one_list_and_then_all_execute_it():
     ctx = l0py.Context()
     add, commands, queues = kernel(ctx, "add"), ctx.command_list(), [ctx.queue(), ctx.queue()]
-    data, event = ctx.from_numpy(np.zeros((THREADS, 4), np.int32)), ctx.event()
-    together(lambda index: [commands.launch(add, data[index], index, global_size=4) for _ in range(5)])
+    data, event = ctx.from_numpy(np.zeros((THREADS, 128), np.int32)), ctx.event()
+    together(lambda index: [commands.launch(add, data[index], index, global_size=128) for _ in range(5)])
     commands.signal(event)
     together(lambda index: [queues[index % 2].execute(commands).done for _ in range(10)])
     expect(data, np.arange(THREADS)[:, None] * 5 * THREADS * 10)

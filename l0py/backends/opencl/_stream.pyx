@@ -69,6 +69,11 @@ cdef timespec deadline_in(uint64_t nanoseconds) noexcept nogil:
     return time
 
 
+cdef uint64_t milliseconds() noexcept nogil:
+    cdef timespec time = deadline_in(0)
+    return time.tv_sec * 1000 + time.tv_nsec // 1000000
+
+
 cdef void stop_workers() noexcept nogil:
     """Runs last in Python's shutdown. Runtimes crash or hang if their exit handlers find kernels running."""
     global exiting
@@ -168,12 +173,15 @@ cdef class Event(NativeEvent):
 
     cpdef bint wait(self, uint64_t nanoseconds) except -1:
         cdef timespec deadline
+        cdef uint64_t start
         if nanoseconds:
             with nogil:
                 deadline = deadline_in(nanoseconds)
                 pthread_mutex_lock(&lock)
+                start = milliseconds()
                 for _ in range(YIELDS):
-                    if self.flag.signalled:
+                    # On a busy machine each yield lasts a time slice, and all would outlast the wait.
+                    if self.flag.signalled or milliseconds() > start + 1:
                         break
                     give_way()
                 while not self.flag.signalled:
