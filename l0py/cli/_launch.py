@@ -29,22 +29,22 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def _refuse_options(
-    context: click.Context, _parameter: click.Parameter, texts: Sequence[str]
-) -> Sequence[str]:
-    for text in texts:
+    context: click.Context, _parameter: click.Parameter, value: str | Sequence[str]
+) -> object:
+    for text in [value] if isinstance(value, str) else value:
         if re.match(r"-(?![\d.(]|inf\b)", text):
             name = text.partition("=")[0]
             known = [option for parameter in context.command.params for option in parameter.opts]
             close = difflib.get_close_matches(name, known, 1)
             raise click.UsageError(f"There is no option {name}." + "".join(f" Try {each}." for each in close))
-    return texts
+    return value
 
 
 def launch_options(*own: Callable[[Any], Any]) -> Callable[[_F], _F]:
     """The shared parameters, around the command's own."""
     decorators = [
         module_argument,
-        click.argument("kernel"),
+        click.argument("kernel", callback=_refuse_options),
         click.argument("texts", metavar="[ARGUMENT]...", nargs=-1, callback=_refuse_options),
         click.option("--global-size", metavar="SIZE", help="The work-items, such as 1024, 640x480 or n/4."),
         click.option("--groups", metavar="SIZE", help="The work-groups, in place of --global-size."),
@@ -58,10 +58,13 @@ def launch_options(*own: Callable[[Any], Any]) -> Callable[[_F], _F]:
         ),
         click.option(
             "--rtol",
+            metavar="X",
             type=click.FloatRange(min=0),
             help="Relative tolerance of real numbers.  [default: 1e-2, 1e-5 or 1e-12 for 16, 32 or 64 bits]",
         ),
-        click.option("--atol", type=click.FloatRange(min=0), default=0.0, help="Absolute tolerance."),
+        click.option(
+            "--atol", metavar="X", type=click.FloatRange(min=0), default=0.0, help="Absolute tolerance."
+        ),
         click.option(
             "--timeout",
             metavar="SECONDS",

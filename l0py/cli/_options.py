@@ -31,5 +31,6 @@ build_options = click.option(
     "--options",
     metavar="FLAGS",
     default="",
-    help="For the driver's compiler, such as -ze-opt-large-register-file.",
+    show_default=False,
+    help="For the driver's compiler: -ze-opt-disable, ...",
 )

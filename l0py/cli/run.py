@@ -27,8 +27,8 @@ from l0py.spirv import Signature
 _EXAMPLES = """
 \b
 Examples:
-  l0py run saxpy.spv saxpy x=x.npy y=ones:n a=2 n=4096 --global-size n -o y.npy
-  l0py run sycl.spv TestKernel zeros:32 0 zeros:32 0 --groups 1 --group-size 32
+  l0py run saxpy.spv saxpy x.npy ones:n a=2 n=4096 --global-size n -o y.npy
+  l0py run sycl.spv Test zeros:32 0 zeros:32 0 --groups 1 --group-size 32
   l0py run blur.spv blur in.npy zeros:480x640 --global-size 640x480 \\
       -c radius=2 --check-against opencl:cpu
 """

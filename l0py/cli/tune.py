@@ -147,7 +147,7 @@ def _print(tuning: l0py.Tuning, most: int, heat_map: Path | None) -> None:
     if tuning.reference:
         facts.append(("Compared with", f"the first: {tuning._describe(tuning.reference)}"))
         if statuses.count("wrong") > statuses.count("ok"):
-            facts.append(("Caution", "most differ from the first, which may be the wrong one. Use --expect."))
+            facts.append(("Caution", "most differ from it. If it is the wrong one, use --expect."))
     if heat_map:
         facts.append(("Heat map", str(heat_map)))
     print_table(facts, title=demangle(tuning.kernel))

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
-from support import kernel_path, shared_data
+from support import kernel_path, pocl_cuda_lacks, shared_data
 
 import l0py
 from l0py.cli import main
@@ -32,14 +32,22 @@ def test_every_repeat_starts_from_the_inputs_and_the_output_is_saved(cli):
     assert document["outputs"]["y"]["changed"] == 63
 
 
-@pytest.mark.executes
+@pytest.mark.stack("opencl", "cpu-driver")
 @pytest.mark.parametrize(
     ("arguments", "values"),
     [
         ("arguments scalars zeros:2 -inf 0x10", ["-Infinity", 16]),
-        ("arguments vectors zeros:2 1,2,3,4 -5,6,7 bytes:0102", [[1, 2, 3, 4], [-5, 6, 7, 3]]),
+        pytest.param(
+            "arguments vectors zeros:2 1,2,3,4 -5,6,7 bytes:0102",
+            [[1, 2, 3, 4], [-5, 6, 7, 3]],
+            marks=pocl_cuda_lacks("uchar2 parameters"),
+        ),
         ("arguments record zeros:4 1,2,3.5,4,5", [1, 2, 3.5, 5]),
-        ("arguments span_sum zeros:1 arange:5:float32,5", [10]),
+        pytest.param(
+            "arguments span_sum zeros:1 arange:5:float32,5",
+            [10],
+            marks=pytest.mark.l0py_requires("addresses"),
+        ),
         ("arguments pointees zeros:4 null zeros:1:uint8 null zeros:20:char", [1, 0, 1, 0]),
         ("arguments reverse_groups 1,2,3,4 local:4*group_size --group-size 4", [4, 3, 2, 1]),
         ("tuning copy_matrix zeros:4 -c matrix=4,3,2,1 --group-size 4", [4, 3, 2, 1]),
@@ -62,7 +70,7 @@ def test_images_are_saved_as_pictures_and_read_through_samplers(cli):
     assert document["outputs"]["out"]["values"][0] == pytest.approx([7 / 255, 3 / 255, 10 / 255, 1])
 
 
-@pytest.mark.executes
+@pytest.mark.stack("opencl", "cpu-driver")
 def test_comparison_says_where_the_outputs_differ(cli, device):
     assert "outputs match" in cli(f"{SAXPY} --check-against opencl")
     right = 1 - 2 * np.arange(64, dtype=np.float32)
@@ -172,7 +180,8 @@ def in_a_process(module, line, **variables):
 def test_kernel_that_crashes_the_process_gets_one_line():
     result = in_a_process(kernel_path("saxpy"), "saxpy ones:8 null 2 8 --global-size 8")
     assert result.returncode > 128
-    assert result.stderr.startswith("l0py: The kernel or its driver crashed")
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("l0py: The kernel or its driver crashed")
 
 
 @pytest.mark.stack("opencl")

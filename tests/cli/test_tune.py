@@ -9,7 +9,7 @@ SMALL = "tune tuning small_groups_only zeros:256 --global-size 256 --repeats 2 -
 
 def test_sizes_and_conditions_follow_the_swept_constants(cli, device):
     document = cli(
-        "tune tuning increment zeros:n n=256 --global-size n/per_item --sweep per_item=1,4 --repeats 2 --json "
+        "tune tuning increment zeros:n n=256 --global-size n/per_item --sweep per_item=1,4 --json "
         "--group-sizes 32,128 --sub-group-sizes 16 --where group_size*per_item<=n --expect data=ones:n"
     )
     tried = {(t["group_size"][0], t["constants"]["per_item"], t["status"]) for t in document["trials"]}
@@ -17,7 +17,7 @@ def test_sizes_and_conditions_follow_the_swept_constants(cli, device):
     assert document["best"] == (document["trials"][0] if EXECUTES else None)
 
 
-@pytest.mark.executes
+@pytest.mark.stack("opencl", "cpu-driver")
 def test_table_ranks_and_rejects_and_the_best_suits_run(cli):
     text = cli(f"{SMALL} --group-sizes 16,32,64 --heat-map map.png")
     assert "3: 2 ok, 1 wrong" in text
@@ -27,7 +27,7 @@ def test_table_ranks_and_rejects_and_the_best_suits_run(cli):
     cli(f"run tuning small_groups_only zeros:256 --global-size 256 --expect out=arange:256 {options}")
 
 
-@pytest.mark.executes
+@pytest.mark.stack("opencl", "cpu-driver")
 def test_sweep_in_which_nothing_is_right_fails(cli):
     cli(f"{SMALL} --group-sizes 64 --expect out=arange:256 --heat-map map.png", 1)
     assert "No configuration is known to be right: out differs" in cli.err
