@@ -6,10 +6,14 @@ A back end's package has one entry point, `discover() -> Discovery`.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from l0py import properties as records
 from l0py._errors import UnsupportedError
 from l0py.backends._interface import NativeContext
+
+if TYPE_CHECKING:
+    from l0py.spirv._records import Signature
 
 
 class NativeDevice(ABC):
@@ -84,6 +88,10 @@ class NativeDevice(ABC):
 
     def refusal(self, extensions: Sequence[str]) -> str | None:
         """Why the driver mustn't see a module with these SPIR-V extensions, if that is so."""
+        return None
+
+    def kernel_refusal(self, kernel: "Signature") -> str | None:
+        """Why the driver would run this kernel wrongly, if that is so."""
         return None
 
     def external_memory(self) -> records.ExternalMemoryProperties:

@@ -139,6 +139,8 @@ class Program:
             )
         if problem := size_problem(self.device, signature):
             raise UnsupportedValueError(problem)
+        if reason := self.device._native.kernel_refusal(signature):
+            raise UnsupportedError(f"{name} can't run on {self.device.name}. {reason}")
         module, log = self.native, self.log
         try:
             native = module.create_kernel(name)

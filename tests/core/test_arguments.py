@@ -4,7 +4,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from support import expect
+from support import expect, pocl_cuda_lacks
 
 import l0py
 
@@ -69,6 +69,7 @@ def test_a_wrong_scalar_is_named(ctx, kernels, now, values, message):
         now.launch(kernels("scalars"), ctx.alloc(2, np.float32), *values, **ONE)
 
 
+@pocl_cuda_lacks("uchar2 parameters")
 def test_vectors_take_sequences_arrays_and_bytes(ctx, kernels, now):
     out = ctx.alloc(8, np.float32)
     for first in ([1, 2, 3, 4], np.arange(1, 5), np.arange(1, 5, dtype=np.float32).tobytes()):
@@ -139,6 +140,7 @@ def test_a_pointer_takes_only_this_contexts_open_buffers(ctx, device, saxpy, now
             now.launch(saxpy, x, value, 1.0, 4, global_size=4)
 
 
+@pocl_cuda_lacks("uchar2 parameters")
 def test_a_vector_pointer_needs_its_alignment(ctx, kernels, now):
     with pytest.raises(l0py.ArgumentError, match="multiple of 16 bytes"):
         now.launch(kernels("vectors"), ctx.alloc(12, np.float32)[1:], [0] * 4, [0] * 3, [0] * 2, **ONE)

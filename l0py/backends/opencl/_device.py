@@ -6,7 +6,7 @@ import re
 import uuid
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
@@ -19,6 +19,9 @@ from l0py.backends.opencl._context import Context
 from l0py.backends.opencl._driver import translated
 from l0py.backends.opencl._memory import Budget
 from l0py.backends.opencl._module import GLOBAL_VARIABLE_FUNCTION
+
+if TYPE_CHECKING:
+    from l0py.spirv._records import Signature
 
 _UUID = 0x106A
 _SUB_GROUP_SIZES = 0x4108
@@ -92,7 +95,7 @@ class Device(NativeDevice):
             "images": self.cl.image_support,
             "fp16": "cl_khr_fp16" in self.extensions,
             "fp64": "cl_khr_fp64" in self.extensions,
-            "int64_atomics": "cl_khr_int64_base_atomics" in self.extensions,
+            "int64_atomics": "cl_khr_int64_base_atomics" in self.extensions and not self.is_pocl_cuda,
             "dp4a": "cl_khr_integer_dot_product" in self.extensions,
             "bfloat16_conversion": "cl_intel_bfloat16_conversions" in self.extensions,
             "linking": self.cl.linker_available,
@@ -206,3 +209,10 @@ class Device(NativeDevice):
         reported = memoryview(_driver.query("clGetDeviceInfo", self.handle, _SPIRV_EXTENSIONS) or b"")
         unknown = set(extensions) - known - {ctypes.string_at(name).decode() for name in reported.cast("P")}
         return f"{runtime} can't read {', '.join(sorted(unknown))}." if unknown else None
+
+    def kernel_refusal(self, kernel: "Signature") -> str | None:
+        # LLVM 19's NVPTX target reads such a parameter as two shorts.
+        pairs = [p.declaration for p in kernel.parameters if p.kind == "vector" and p.size == 2]
+        if self.is_pocl_cuda and pairs:
+            return f"PoCL loses the second half of a `{pairs[0]}` parameter. Pass two scalars."
+        return None

@@ -19,6 +19,11 @@ def test_renumbering_leaves_no_generic_or_constant_pointer():
     assert storage_classes(renumbered(code)) == storage_classes(code) - unusable
 
 
+def test_atomics_are_refused_before_they_end_the_process():
+    with pytest.raises(l0py.UnsupportedError, match="atomics"):
+        renumbered(kernel_path("atomics").read_bytes())
+
+
 @pytest.mark.stack("opencl", "pocl")
 def test_generic_pointers_and_constant_memory_work(device):
     with l0py.Context(device) as ctx:
@@ -26,3 +31,12 @@ def test_generic_pointers_and_constant_memory_work(device):
         kernel = ctx.load_module(kernel_path("spaces")).kernel("spaces")
         ctx.immediate_list().launch(kernel, out, extra, groups=1, group_size=4)
         expect(out, [104, 107, 112, 117])
+
+
+@pytest.mark.stack("opencl", "pocl")
+def test_a_kernel_whose_argument_would_arrive_in_part_is_refused(ctx, device, monkeypatch):
+    module = ctx.load_module(kernel_path("arguments"))
+    monkeypatch.setattr(device._native, "is_pocl_cuda", True)
+    with pytest.raises(l0py.UnsupportedError, match="second half of a `uchar2`"):
+        module.kernel("vectors")
+    assert module.kernel("integers").name == "integers"
