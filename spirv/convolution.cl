@@ -25,8 +25,57 @@ L0PY_CONSTANT_STRUCT(Padded, padded, (c, IDENTITY), (number, 0));
 // A work-item filters this many pixels of one column, and keeps the rows that they share in registers.
 L0PY_CONSTANT(int, rows, 2);
 
+// If this is 1, 2 or 4, and divides the width, a work-item instead filters a block of so many columns and
+// BLOCK_ROWS rows. The arrays must then be aligned to so many floats.
+L0PY_CONSTANT(int, block_columns, 0);
+#define BLOCK_ROWS 4
+
 #define INLINE static inline __attribute__((always_inline))
-#define EACH(i) _Pragma("unroll") for (int i = 0; i < 3; i++)
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+#define EACH(i) UNROLLED(i, 3)
+
+INLINE float4 load_columns(global const float* in) {
+    if (block_columns() == 4)
+        return *(global const float4*)in;
+    return block_columns() == 2 ? (*(global const float2*)in).xyxy : *in;
+}
+
+INLINE void store_columns(global float* out, float4 values) {
+    if (block_columns() == 4)
+        *(global float4*)out = values;
+    else if (block_columns() == 2)
+        *(global float2*)out = values.xy;
+    else
+        *out = values.x;
+}
+
+// For GPUs: all loads are wide and in flight at once, and masking them leaves no slow path for the borders.
+INLINE void filter_block(global float* restrict out, global const float* restrict in, int width, int height,
+                         private const float c[3][3]) {
+    int columns = block_columns(), x = get_global_id(0) * columns, top = get_global_id(1) * BLOCK_ROWS;
+    if (x >= width)
+        return;
+    long at = (long)top * width + x;
+    float window[BLOCK_ROWS + 2][6];
+    UNROLLED(row, BLOCK_ROWS + 2) {
+        global const float* start = in + at + (long)(row - 1) * width;
+        bool present = (uint)(top + row - 1) < (uint)height;
+        float4 middle = present ? load_columns(start) : 0;
+        UNROLLED(j, 4) window[row][j + 1] = middle[j];
+        window[row][0] = present && x > 0 ? start[-1] : 0;
+        window[row][5] = 0;
+        window[row][columns + 1] = present && x < width - columns ? start[columns] : 0;
+    }
+    UNROLLED(row, BLOCK_ROWS) {
+        float4 sums = 0;
+        EACH(i) EACH(j) {
+            private const float* seen = window[row + i] + j;
+            sums += c[i][j] * (float4)(seen[0], seen[1], seen[2], seen[3]);
+        }
+        if (top + row < height)
+            store_columns(out + at + (long)row * width, sums);
+    }
+}
 
 // Tests nothing, so the first and the last column come out wrong: they read the end of another row.
 INLINE void filter_unchecked(global float* restrict out, global const float* restrict in, long width,
@@ -45,6 +94,10 @@ INLINE void filter_unchecked(global float* restrict out, global const float* res
 // Pixels outside the picture count as 0.
 INLINE void filter(global float* restrict out, global const float* restrict in, int width, int height,
                    private const float c[3][3]) {
+    if (block_columns()) {
+        filter_block(out, in, width, height, c);
+        return;
+    }
     int x = get_global_id(0), top = get_global_id(1) * rows();
     size_t group = get_group_id(0), group_end = (group + 1) * get_local_size(0);
     long at = (long)top * width + get_global_id(0);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ TABLE = (
 """What `COEFFICIENTS` make of `TABLE_INPUT`."""
 
 _GROUP_SIZE = 256
+_BLOCK_ROWS = 4  # As in convolution.cl.
 
 
 class Convolution:
@@ -43,14 +45,15 @@ class Convolution:
         layout: str = "array",
     ) -> None:
         height, width = shape
-        # A CPU prefetches best when it reads few rows at once; a GPU needs many loads in flight.
-        rows = 2 if ctx.device.type == "cpu" else 8
+        # A CPU prefetches best when it reads few rows at once; a GPU needs many wide loads in flight.
+        on_cpu = ctx.device.type == "cpu"
+        columns, rows = (1, 2) if on_cpu else (math.gcd(width, 4), _BLOCK_ROWS)
         value: object = coefficients
         if layout != "array":
             value = {"c": coefficients, "number": 0} if layout == "padded" else {"c": coefficients}
         module = ctx.load_module(
             shipped_module("convolution"),
-            constants={layout: value, "rows": rows},
+            constants={layout: value, **({"rows": rows} if on_cpu else {"block_columns": columns})},
             sub_group_size=nearest_sub_group_size(ctx.device, 16),
         )
         self.source = ctx.alloc(shape, np.float32)
@@ -58,7 +61,7 @@ class Convolution:
         self.kernel = module.kernel(f"convolve_{layout}")
         self.launch = self.kernel.bind(
             *(self.result, self.source, width, height),
-            groups=(groups_for(width, _GROUP_SIZE), groups_for(height, rows)),
+            groups=(groups_for(width, columns * _GROUP_SIZE), groups_for(height, rows)),
             group_size=_GROUP_SIZE,
         )
 

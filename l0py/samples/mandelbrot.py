@@ -16,9 +16,11 @@ __all__ = ["REFERENCE_SHA256", "Mandelbrot", "View", "check", "is_reference", "t
 
 REFERENCE_SHA256 = "9e71b7ac015bb6d593cd9643bb35650bd8493af620c845fbc4a5fe0a9d8085b5"
 
-# Sixteen work-items cover an 8x2 tile, and take two tiles at once: see mandelbrot.h.
+# Sixteen work-items cover an 8x2 tile: see mandelbrot.h.
 _GROUP_SIZE = 128
-_GROUP_COLUMNS, _GROUP_ROWS = _GROUP_SIZE // 2, 4
+_GROUP_COLUMNS = _GROUP_SIZE // 2
+_FOR_CPUS = {"tiles": 2, "unrolled": False, "fused": False}
+_FOR_GPUS = {"tiles": 1, "unrolled": True, "fused": True}
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Mandelbrot:
             self.picture = ctx.alloc((view.height, view.width, 4), np.uint8)
         module = ctx.load_module(
             shipped_module("mandelbrot_image" if image else "mandelbrot"),
+            constants=_constants(device),
             sub_group_size=nearest_sub_group_size(device, 16),
         )
         self.kernel = module.kernel("mandelbrot")
@@ -67,12 +70,19 @@ class Mandelbrot:
         return self.picture.numpy()[..., :3]
 
 
+def _constants(device: l0py.Device) -> dict[str, int]:
+    return _FOR_CPUS if device.type == "cpu" else _FOR_GPUS
+
+
 def _bind(kernel: l0py.Kernel, picture: l0py.Image | l0py.Buffer, view: View) -> l0py.BoundKernel:
     height, width = picture.shape[:2]
     return kernel.bind(
         picture,
         *(width, height, view.left, view.top, view.scale, view.iterations),
-        groups=(groups_for(width, _GROUP_COLUMNS), groups_for(height, _GROUP_ROWS)),
+        groups=(
+            groups_for(width, _GROUP_COLUMNS),
+            groups_for(height, 2 * _constants(picture.device)["tiles"]),
+        ),
         group_size=_GROUP_SIZE,
     )
 

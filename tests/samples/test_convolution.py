@@ -33,11 +33,13 @@ def test_each_layout_of_the_sycl_module_gives_the_reference_table(ctx):
         np.testing.assert_allclose(out.numpy(), TABLE, atol=1e-4)
 
 
-@pytest.mark.parametrize("rows", [1, 2, 8])
-def test_every_size_is_right_up_to_its_borders_and_nothing_else_is_touched(ctx, rows):
-    module = ctx.load_module(kernel_path("convolution"), constants={"array": WEIGHTS, "rows": rows})
+@pytest.mark.parametrize(("rows", "block_columns"), [(1, 0), (2, 0), (8, 0), (4, 1), (4, 2), (4, 4)])
+def test_every_size_is_right_up_to_its_borders_and_nothing_else_is_touched(ctx, rows, block_columns):
+    constants = {"array": WEIGHTS, "rows": rows, "block_columns": block_columns}
+    module = ctx.load_module(kernel_path("convolution"), constants=constants)
     kernel, guard, random = module.kernel("convolve_array"), 128, np.random.default_rng(2)
     for height, width in [(1, 1), (1, 70), (70, 1), (2, 2), (18, 32), (19, 33), (26, 96), (27, 95)]:
+        width *= block_columns or 1
         values = random.integers(-99, 99, (height, width)).astype(np.float32)
         source = ctx.from_numpy(np.pad(values.ravel(), guard, constant_values=np.nan))
         out = ctx.from_numpy(np.full(values.size + 2 * guard, -1, np.float32))

@@ -3,7 +3,7 @@ import pytest
 from support import shared_data
 
 import l0py
-from l0py.samples import time_launch
+from l0py.samples import mandelbrot, time_launch
 from l0py.samples._common import run
 from l0py.samples.mandelbrot import Mandelbrot, View, is_reference, to_ppm
 
@@ -48,7 +48,11 @@ def test_picture_equals_the_reference_file(ctx):
 
 @pytest.mark.executes
 @pytest.mark.parametrize("image", TARGETS)
-def test_any_size_view_and_limit_give_what_the_plain_loop_gives(ctx, image):
+@pytest.mark.parametrize(
+    "constants", [mandelbrot._FOR_CPUS, mandelbrot._FOR_GPUS], ids=["for-cpus", "for-gpus"]
+)
+def test_any_size_view_and_limit_give_what_the_plain_loop_gives(ctx, image, constants, monkeypatch):
+    monkeypatch.setattr(mandelbrot, "_constants", lambda device: constants)
     views = [
         View(1, 1),
         *(View(67, 41, -2.2, -1.0, 0.05, limit) for limit in (1, 7, 8, 9, 39, 40, 41, 73)),
