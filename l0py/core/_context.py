@@ -38,9 +38,9 @@ _defaults_lock = threading.Lock()
 
 
 class Context(Resource):
-    """Memory, modules and work on one or more devices of one driver, private to its caller.
+    """Memory, modules and work on one or more devices of one driver, shared with no other library.
 
-    What is made from it takes `device=`, by default the first. With no devices it uses `l0py.device()`.
+    Its methods work on the first device unless given `device=`. With no devices it uses `l0py.device()`.
     """
 
     __module__ = "l0py"
@@ -64,7 +64,7 @@ class Context(Resource):
 
     @classmethod
     def default(cls, device: Device | None = None) -> Context:
-        """Borrow the driver's default context, which SYCL libraries share. It spans the driver's devices."""
+        """Borrow the process-wide context over all the driver's devices, where SYCL allocates too."""
         (first,) = _checked_devices([_selection.device() if device is None else device])
         first._require("default_context", "Use Context(device), or Context.from_handle.")
         others = [other for other in _selection.devices(first.backend) if other._shares_driver(first)]
@@ -177,7 +177,7 @@ class Context(Resource):
     ) -> Module:
         """Build a SPIR-V module, given as a path or as bytes, and any that it is to `link` with.
 
-        `constants` maps a SpecId or a name to a value. `sub_group_size` is one size, or one per kernel name.
+        `constants` has values by name or SpecId. `sub_group_size` is for all kernels, or a dict by name.
         `options` go to the driver's compiler; one that l0py doesn't know is refused, unless `check_options`
         is off. With `isolated`, a child process builds first, so that a crash, or a build that lasts longer
         than `timeout` seconds, becomes a BuildError.

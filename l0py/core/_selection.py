@@ -31,8 +31,8 @@ def devices(selector: str | None = None) -> list[Device]:
 def device(selector: str | None = None) -> Device:
     """Pick the best device that matches `backend[:type][:index]`, such as `level_zero:gpu:1`.
 
-    The selector defaults to the variable L0PY_DEVICE, and never falls back. With neither, the order is Level
-    Zero GPUs, other Level Zero devices that take SPIR-V, OpenCL CPUs, and other OpenCL devices.
+    The selector defaults to the variable L0PY_DEVICE, and never falls back. With neither, Level Zero beats
+    OpenCL, among devices that take SPIR-V. Level Zero's GPUs come first, and OpenCL's CPUs.
     """
     label, backend, type_, index = _parse(selector)
     for found in _matches(backend, type_, index):

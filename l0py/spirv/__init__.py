@@ -60,7 +60,7 @@ def specialize(
 ) -> bytes:
     """Return a copy of a module with constants and sub-group sizes written into it.
 
-    `constants` maps a SpecId or a name to a value, which becomes the constant's default. `sub_group_size` is
+    `constants` has values by name or SpecId, each of which becomes a new default. `sub_group_size` is
     one size for every kernel that doesn't require its own, or a size per kernel name.
     """
     from l0py.spirv import _reflect, _rewrite, _source
