@@ -90,7 +90,9 @@ class Device(NativeDevice):
     @translated()
     def features(self) -> frozenset[str]:
         present = {
-            "spirv indirect_launch native_binaries memory_hints priorities": True,
+            "spirv indirect_launch memory_hints priorities": True,
+            # PoCL makes a binary from its own cache folder, and crashes if another process writes there.
+            "native_binaries": not self.is_pocl,
             "host_memory shared_memory addresses large_allocations": self.addressable,
             "images": self.cl.image_support,
             "fp16": "cl_khr_fp16" in self.extensions,
