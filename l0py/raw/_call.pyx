@@ -19,6 +19,7 @@ import warnings
 from l0py._errors import ArgumentError, DriverError
 from l0py.raw._generated.results import RESULT_NAMES
 from l0py.raw._struct import REFUSALS
+from l0py.raw._types import Integer
 
 cdef extern from "Python.h":
     ctypedef struct PyMethodDef:
@@ -28,6 +29,8 @@ cdef extern from "Python.h":
         const char* ml_doc
 
     int METH_FASTCALL, METH_KEYWORDS
+    bint PyLong_CheckExact(PyObject* value)
+    long long PyLong_AsLongLongAndOverflow(PyObject* value, int* overflow)
     object PyCFunction_NewEx(PyMethodDef* definition, object self, object module)
 
 cdef union Slot:
@@ -96,6 +99,10 @@ cdef class Function:
     cdef dict positions
     cdef int order[MAX_PARAMETERS]
     cdef bint has_result, answers, quick, scalar
+    # For a function that takes only integers and handles: how many, and each one's usual class and range.
+    cdef Py_ssize_t plain_count
+    cdef PyObject* classes[MAX_PARAMETERS]
+    cdef uint64_t highest[MAX_PARAMETERS]
 
     cdef object call(self, PyObject** arguments, Py_ssize_t count, PyObject* keywords):
         cdef Frame frame
@@ -370,7 +377,39 @@ cdef str take_log(ze.ze_module_build_log_handle_t log):
 
 
 cdef object enter(Function function, PyObject** arguments, Py_ssize_t count, PyObject* keywords):
-    return function.call(arguments, count, keywords)
+    """The short way for plain integers that fit. Everything else, right or wrong, takes the long one."""
+    cdef Frame frame
+    cdef Py_ssize_t i
+    cdef int overflow
+    cdef uint64_t result
+    if count != function.plain_count or keywords:
+        return function.call(arguments, count, keywords)
+    for i in range(count):
+        if not PyLong_CheckExact(arguments[i]) and <PyObject*>arguments[i].ob_type != function.classes[i]:
+            return function.call(arguments, count, keywords)
+        frame.slots[i].integer = PyLong_AsLongLongAndOverflow(arguments[i], &overflow)
+        if frame.slots[i].integer > function.highest[i]:
+            return function.call(arguments, count, keywords)
+    result = function.invoke(&frame)
+    if result != ze.ZE_RESULT_SUCCESS and not (function.answers and result == ze.ZE_RESULT_NOT_READY):
+        function.judge(&frame, <uint32_t>result, None)
+    return function.result.load(<char*>&result, None) if function.answers else None
+
+
+cdef int note_if_plain(Function function, given) except -1:
+    cdef Parameter p
+    cdef uint64_t zero = 0
+    function.plain_count = -1
+    if not function.has_result or [p.name for p in function.parameters] != list(given):
+        return 0
+    for p in function.parameters:
+        if p.role != INPUT or p.link >= 0 or not isinstance(p.type, Integer):
+            return 0
+        cls = type(p.type.load(<char*>&zero, None))  # The parameter's type keeps it alive.
+        function.classes[p.index] = <PyObject*>cls
+        function.highest[p.index] = (<uint64_t>1 << (8 * p.type.size - 1)) - 1  # Signed or not.
+    function.plain_count = len(function.parameters)
+    return 0
 
 
 def make_function(name, module, Type result, parameters, *, index, returns, answers, quick, given, required):
@@ -396,6 +435,7 @@ def make_function(name, module, Type result, parameters, *, index, returns, answ
         function.order[i] = indices[key]
     for p in everything:
         p.optional |= p.name not in given
+    note_if_plain(function, given)
 
     signature = ", ".join([key if i < required else f"{key}=None" for i, key in enumerate(given)])
     prototype = ", ".join([f"{p.declared} {p.name}" for p in everything])
