@@ -5,6 +5,7 @@ from libc.stdint cimport UINT32_MAX, uint32_t, uint64_t
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport (
+    HostArray,
     Launch,
     Native,
     NativeContext,
@@ -38,6 +39,12 @@ ADVICE = {
     "cached": ze.ZE_MEMORY_ADVICE_BIAS_CACHED,
     "uncached": ze.ZE_MEMORY_ADVICE_BIAS_UNCACHED,
 }
+
+cdef enum:
+    # Intel's driver makes copies up to these sizes on the host: with an array, and with host memory.
+    MOST_ARRAY_BYTES_ON_HOST = 4 << 20
+    MOST_BYTES_ON_HOST = 64 << 10
+    SETTLE_NANOSECONDS = 2_000_000
 
 
 cdef struct Command:
@@ -73,6 +80,13 @@ cdef ze.ze_image_region_t image_region(origin, extent) except *:
     return ze.ze_image_region_t(origin[0], origin[1], origin[2], extent[0], extent[1], extent[2])
 
 
+cdef bint has_gaps(NativeMemory memory, layout, extent) except -1:
+    """Whether it is an array, and the region's rows don't follow one another in it."""
+    return type(memory) is HostArray and (
+        extent[1] > 1 and layout[1] != extent[0] or extent[2] > 1 and layout[2] != extent[0] * extent[1]
+    )
+
+
 @cython.final
 @cython.no_gc
 cdef class List(NativeList):
@@ -84,6 +98,8 @@ cdef class List(NativeList):
     cdef bint in_order
     cdef bint by_barriers  # The list is in order, but the driver can't make it so.
     cdef bint unfenced  # The next command could overtake an earlier one.
+    cdef bint gated  # A command that may be unfinished waits for an event.
+    cdef NativeEvent end  # The latest mark, if no command follows it.
 
     def __init__(
         self, NativeContext context, events, device, group, bint in_order, index=None, priority=None
@@ -130,6 +146,8 @@ cdef class List(NativeList):
         command.signal = NULL if signal is None else <ze.ze_event_handle_t>signal.handle
         command.count = len(wait)
         command.wait = <ze.ze_event_handle_t*>gather(self.room, wait) if command.count else NULL
+        self.gated |= command.count != 0
+        self.end = None
         return 0
 
     cdef inline int begin(self, Command* command, NativeEvent signal, tuple wait) except -1:
@@ -203,13 +221,49 @@ cdef class List(NativeList):
              signal, wait):
         cdef Command c
         cdef ze.ze_result_t result
+        cdef bint of_array = type(dst) is HostArray or type(src) is HostArray
         self.begin(&c, signal, wait)
+        # On a discrete GPU, Intel's driver makes a small copy inside this call, after it has waited for the
+        # events and for the earlier commands. The caller would never get to signal them. A region is queued.
+        if self.immediate and self.gated and nbytes <= (
+            MOST_ARRAY_BYTES_ON_HOST if of_array else MOST_BYTES_ON_HOST
+        ):
+            self.copy_row(&c, dst.address + dst_offset, src.address + src_offset, nbytes)
+            return
         with nogil:
             result = ze.zeCommandListAppendMemoryCopy(
                 c.to, <char*>dst.address + dst_offset, <char*>src.address + src_offset, nbytes,
                 c.signal, c.count, c.wait,
             )
         ok(self.context, result, "zeCommandListAppendMemoryCopy")
+
+    cdef int copy_row(self, Command* c, size_t dst, size_t src, uint32_t nbytes) except -1:
+        cdef ze.ze_copy_region_t row = ze.ze_copy_region_t(0, 0, 0, nbytes, 1, 0)
+        cdef ze.ze_result_t result
+        with nogil:
+            result = ze.zeCommandListAppendMemoryCopyRegion(
+                c.to, <void*>dst, &row, nbytes, 0, <void*>src, &row, nbytes, 0, c.signal, c.count, c.wait
+            )
+        return ok(self.context, result, "zeCommandListAppendMemoryCopyRegion")
+
+    cdef int copy_rows(
+        self, size_t dst, dst_layout, size_t src, src_layout, extent, NativeEvent signal, tuple wait
+    ) except -1:
+        cdef Command c
+        cdef size_t y, z, height = extent[1], depth = extent[2] or 1
+        self.begin(&c, None, wait)
+        for z in range(depth):
+            for y in range(height):
+                if signal is not None and z == depth - 1 and y == height - 1:
+                    self.fence(None)
+                    self.begin(&c, signal, ())
+                self.copy_row(
+                    &c,
+                    dst + dst_layout[0] + y * dst_layout[1] + z * dst_layout[2],
+                    src + src_layout[0] + y * src_layout[1] + z * src_layout[2],
+                    extent[0],
+                )
+        return 0
 
     def copy_region(self, NativeMemory dst, dst_layout, NativeMemory src, src_layout, extent, signal, wait):
         cdef Command c
@@ -223,6 +277,12 @@ cdef class List(NativeList):
             raise UnsupportedError(
                 "Level Zero copies regions only of arrays whose rows and slices are below 4 GB."
             )
+        # Intel's earlier drivers pin only as much of an array as the region would take without gaps.
+        if not has_api(self.device, 15) and (
+            has_gaps(dst, dst_layout, extent) or has_gaps(src, src_layout, extent)
+        ):
+            self.copy_rows(dst.address, dst_layout, src.address, src_layout, extent, signal, wait)
+            return
         region = ze.ze_copy_region_t(0, 0, 0, extent[0], extent[1], extent[2])
         dst_offset, dst_row, dst_slice = dst_layout
         src_offset, src_row, src_slice = src_layout
@@ -357,14 +417,21 @@ cdef class List(NativeList):
     def mark(self):
         event = self.events.single_use(False)
         self.fence(event)
+        self.end = event
         return event
 
     def tidy(self):
         # Intel's driver prints kernels' output, and unpins the host memory of copies, only in this call.
+        # It learns of the list's end a little after the last event is signalled.
         cdef ze.ze_result_t result
+        cdef uint64_t patience = 0
+        if self.end is not None and ready(
+            self.context, ze.zeEventQueryStatus(<ze.ze_event_handle_t>self.end.handle), "zeEventQueryStatus"
+        ):
+            self.end, self.gated, patience = None, False, SETTLE_NANOSECONDS
         if has_api(self.device, 6):
             with nogil:
-                result = ze.zeCommandListHostSynchronize(<ze.ze_command_list_handle_t>self.handle, 0)
+                result = ze.zeCommandListHostSynchronize(<ze.ze_command_list_handle_t>self.handle, patience)
             if result != ze.ZE_RESULT_ERROR_UNSUPPORTED_FEATURE:  # The loader is older than the driver.
                 ready(self.context, result, "zeCommandListHostSynchronize")
 

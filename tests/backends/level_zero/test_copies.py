@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from support import expect, run_child
+
+pytestmark = pytest.mark.stack("cpu-driver", "intel", "intel-2022")
+
+ENGINES = ["compute", pytest.param("copy", marks=pytest.mark.l0py_requires("copy_engine"))]
+
+
+@pytest.mark.stack("intel")
+def test_a_copy_behind_an_event_is_queued_and_not_made_inside_the_call():
+    # The variable makes capture mode copy on the host, as the driver does by itself on a discrete GPU.
+    code = """
+        import numpy as np
+        import l0py
+
+        ctx = l0py.Context(l0py.device())
+        now, gate = ctx.immediate_list(), ctx.event()
+        free, waiting, later = np.zeros((3, 1), np.int32)
+        now.copy(free, np.ones(1, np.int32))
+        now.copy(waiting, np.ones(1, np.int32), wait=gate)
+        now.copy(later, np.ones(1, np.int32))
+        print(*free, *waiting, *later)
+        gate.signal()
+    """
+    assert run_child(code, {"ExperimentalForceCopyThroughLock": 1}).stdout.split() == ["1", "0", "0"]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("nbytes", [1, 1_000_003, 4 << 20, (4 << 20) + 1])
+def test_a_copy_behind_an_event_moves_every_byte(ctx, engine, nbytes):
+    source = np.random.default_rng(0).integers(256, size=nbytes, dtype=np.uint8)
+    now, gate, buffer = ctx.immediate_list(engine=engine), ctx.event(), ctx.alloc(nbytes + 1, np.uint8)
+    result = np.zeros_like(source)
+    now.copy(buffer[1:], source, wait=gate)
+    now.copy(result, buffer[1:])
+    gate.signal()
+    now.synchronize(timeout=30)
+    expect(result, source)
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+@pytest.mark.parametrize("shape", [(1, 5, 3), (4, 1, 3), (4, 5, 3), (4, 5, 4096)])
+def test_a_region_with_gaps_in_an_array_keeps_to_its_events(ctx, in_order, shape):
+    source = np.arange(6 * 7 * 4096, dtype=np.int32).reshape(6, 7, 4096)
+    result, expected = np.zeros_like(source), np.zeros_like(source)
+    now, buffer = ctx.immediate_list(in_order=in_order), ctx.alloc(shape, np.int32)
+    gate, arrived, done = ctx.event(), ctx.event(), ctx.event()
+    now.copy_region(buffer, source, shape, src_origin=(1, 2, 0), wait=gate, signal=arrived)
+    now.copy_region(result, buffer, shape, dst_origin=(1, 2, 0), wait=arrived, signal=done)
+    source += 1
+    gate.signal()
+    done.wait(timeout=30)
+    box = np.s_[1 : 1 + shape[0], 2 : 2 + shape[1], : shape[2]]
+    expected[box] = source[box]
+    expect(result, expected)
