@@ -163,7 +163,7 @@ class Context(Resource):
 
     def load_module(
         self,
-        source: Source,
+        path_or_bytes: Source,
         *,
         constants: Mapping[Any, object] | None = None,
         sub_group_size: int | Mapping[str, int] | None = None,
@@ -190,7 +190,7 @@ class Context(Resource):
         links = [link] if isinstance(link, str | bytes | os.PathLike) else link
         if links:
             chosen._require("linking")
-        units = [_program.Unit.read(each, chosen) for each in (source, *links)]
+        units = _program.read_units(chosen, (path_or_bytes, *links))
         codes, sizes = _program.specialize(chosen, units, constants, sub_group_size)
         options = _program.full_options(chosen, units, options, check_options)
         return Module._new(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
+from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from l0py._errors import (
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 # The 2022 driver reports SPIR-V 1.2 and builds later modules, so only versions beyond this are refused.
 _ALWAYS_TRIED = (1, 4)
 _SPIRV_MAGIC = b"\x03\x02\x23\x07"
+_SYCL_LIBRARY = "__devicelib_"
+_SYCL_BFLOAT16 = ("__devicelib_ConvertFToBF16INTEL", "__devicelib_ConvertBF16ToFINTEL")
 _T = TypeVar("_T")
 
 
@@ -111,9 +114,7 @@ class Program:
         return module, log
 
     def _unresolved(self) -> list[str]:
-        exports = {name for unit in self.units for name in unit.info.exports}
-        names = [name for unit in self.units for name in unit.info.imports if name not in exports]
-        return [name for name in names if not name.startswith("__")]  # Those are the driver's own.
+        return _unresolved(self.units)
 
     def _likely_cause(self) -> str:
         if names := self._unresolved():
@@ -198,6 +199,23 @@ class Program:
         )
         buffer._module = self.native
         return buffer
+
+
+def _unresolved(units: Sequence[Unit]) -> list[str]:
+    exports = {name for unit in units for name in unit.info.exports}
+    names = [name for unit in units for name in unit.info.imports if name not in exports]
+    # Drivers have their built-ins and LLVM's intrinsics, but not SYCL's device libraries.
+    return [name for name in names if name.startswith(_SYCL_LIBRARY) or not name.startswith(("__", "llvm."))]
+
+
+def read_units(device: Device, sources: Sequence[Source]) -> list[Unit]:
+    """The modules, and SYCL's bfloat16 conversions where they import those and have none of their own."""
+    units = [Unit.read(source, device) for source in sources]
+    if "linking" in device.features and any(name.startswith(_SYCL_BFLOAT16) for name in _unresolved(units)):
+        library = Unit.read((resources.files("l0py._kernels") / "sycl_bfloat16.spv").read_bytes(), device)
+        if not any(set(unit.info.exports) & set(library.info.exports) for unit in units):
+            units.append(library)
+    return units
 
 
 def full_options(device: Device, units: Sequence[Unit], options: str, check: bool) -> str:

@@ -42,14 +42,14 @@ __all__ = [
 ]
 
 
-def reflect(source: Source) -> ModuleInfo:
+def reflect(path_or_bytes: Source) -> ModuleInfo:
     """Check a module, given as a path or a bytes-like object, and describe what it holds.
 
     Raises `InvalidModuleError` for anything but a whole, 64-bit SPIR-V compute module.
     """
     from l0py.spirv import _reflect, _source
 
-    return _reflect.parse(*_source.read(source))
+    return _reflect.parse(*_source.read(path_or_bytes))
 
 
 def specialize(
