@@ -28,7 +28,11 @@ def allocate(
         raise ArgumentError(f'kind is "device", "host" or "shared", but got {kind!r}.')
     if kind != "device":
         device._require(f"{kind}_memory", 'Use kind="device".')
-    if not isinstance(alignment, int) or not 0 <= alignment < 1 << 32 or alignment & alignment - 1:
+    if (
+        not isinstance(alignment, int | np.integer)
+        or not 0 <= alignment < 1 << 32
+        or alignment & alignment - 1
+    ):
         raise ArgumentError(f"alignment is a power of two below 4 GB, or 0, but got {alignment!r}.")
     if (most := device.properties.max_alloc_size) < nbytes <= device.memory_size:
         device._require("large_allocations", f"It allocates at most {most} bytes at once, not {nbytes}.")
@@ -37,11 +41,11 @@ def allocate(
     collect(_unsealed >= _SEAL_AFTER)
     _unsealed %= _SEAL_AFTER
     try:
-        memory = with_room(state.native.alloc, device._native, kind, max(nbytes, 1), alignment)
+        memory = with_room(state.native.alloc, device._native, kind, max(nbytes, 1), int(alignment))
     except OutOfMemoryError as error:
         detail = f"{error.args[2]} while allocating {nbytes:,} bytes of {kind} memory on {device.name}"
         raise OutOfMemoryError(error.function, error.result, detail) from None
-    return Buffer._new(memory, state, axes, element, kind, device, reach)
+    return Buffer._new(memory, state, axes, element, str(kind), device, reach)
 
 
 def upload(state: State, device: Device, array: ArrayLike, kind: str) -> Buffer:
@@ -51,7 +55,7 @@ def upload(state: State, device: Device, array: ArrayLike, kind: str) -> Buffer:
         raise ArgumentError(f"from_numpy takes an array: {error}") from None
     buffer = allocate(state, device, source.shape, source.dtype.newbyteorder("="), kind, 0)
     if kind == "host":
-        np.asarray(buffer)[...] = source
+        buffer.__array__()[...] = source  # np.asarray fails on records that end in padding.
     else:
         state.transfer(device, buffer, np.asarray(source, buffer.dtype, order="C"))
     return buffer

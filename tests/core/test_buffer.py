@@ -142,3 +142,14 @@ def test_numpy_waits_for_the_work_that_uses_the_buffer_and_for_no_other(ctx, now
         late[1:].numpy(timeout=0.05)
     gate.signal()
     expect(late, 2)
+
+
+@pytest.mark.l0py_requires("host_memory")
+def test_records_that_end_in_padding_go_to_host_memory(ctx):
+    array = np.ones(3, {"names": ["a"], "formats": ["f4"], "itemsize": 64})
+    assert ctx.from_numpy(array, "host").numpy()["a"].tolist() == [1, 1, 1]
+
+
+@pytest.mark.l0py_requires("addresses")
+def test_alloc_takes_numpy_scalars_as_options(ctx):
+    assert ctx.alloc(3, np.int8, np.str_("device"), alignment=np.int64(128)).address % 128 == 0
