@@ -122,6 +122,9 @@ def tune(
         tried = tuple(trials)
     except (TimeoutError, DeviceLostError):
         raise  # The device takes no more copies.
+    except KeyboardInterrupt:
+        workload.abandon()
+        raise
     except BaseException:
         workload.restore()
         raise

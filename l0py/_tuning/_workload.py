@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -205,6 +206,12 @@ class Workload:
         for output in (*self._outputs.values(), *variables):
             self._commands.copy(output.memory, output.before)
         self._commands.synchronize(self._timeout)
+
+    def abandon(self) -> None:
+        """Restore after Ctrl-C. The kernel may never end, so the copies can be left queued behind it."""
+        self._timeout = 0.1
+        with contextlib.suppress(TimeoutError):
+            self.restore()
 
     def run(self, built: Built, launch: BoundKernel) -> Timing:
         """Restore the inputs, and time one launch."""

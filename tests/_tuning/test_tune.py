@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import EXECUTES, kernel_path
+from support import EXECUTES, kernel_path, run_child
 
 import l0py
 from l0py._tuning._space import configurations
@@ -119,6 +119,35 @@ def test_global_variables_are_restored_too(ctx):
 def test_mistake_that_no_configuration_escapes_is_raised(tune, dtype, settings, named):
     with pytest.raises(l0py.ArgumentError, match=named):
         tune("increment", np.zeros(N, dtype), N, **settings)
+
+
+@pytest.mark.stack("opencl", "cpu-driver")
+def test_ctrl_c_ends_a_sweep_whose_kernel_still_runs_and_the_inputs_come_back():
+    result = run_child(
+        """
+        import os, signal, threading, time
+        import numpy as np, l0py
+
+        code = l0py.compile_source("kernel void spin(global volatile int* f) { f[1] = 1; while (!f[0]); }")
+        ctx = l0py.Context()
+        flags = ctx.from_numpy(np.zeros(2, np.int32), "host")
+        view = np.asarray(flags)
+
+        def interrupt():
+            while not view[1]:
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=interrupt, daemon=True).start()
+        try:
+            l0py.tune(ctx, code, "spin", flags, groups=1, group_sizes=[1], sub_group_sizes=[None])
+        except KeyboardInterrupt:
+            view[0] = 1
+            print(flags.numpy())
+        """
+    )
+    assert result.stdout == "[0 0]\n"
 
 
 def test_default_sizes_divide_the_launch_and_respect_the_kernel(device):
