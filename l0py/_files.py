@@ -8,7 +8,11 @@ def write_file(path: Path, data: bytes) -> None:
     """Write a file that appears whole or not at all."""
     if path.exists() and not path.is_file():
         # Renaming over a pipe or /dev/null would replace it.
-        path.write_bytes(data)
+        try:
+            path.write_bytes(data)
+        except OSError as error:
+            error.filename = str(path)
+            raise
         return
     target = path.resolve()
     partial = target.with_name(f".l0py-{os.urandom(8).hex()}")

@@ -87,6 +87,8 @@ def _compile(
 ) -> bytes:
     import subprocess
 
+    if source.startswith(b"\x03\x02\x23\x07"):
+        raise BuildError(f"{name} is already SPIR-V, and can be loaded or run as it is.")
     # The front end takes a C string, so it would compile what precedes the first NUL and report success.
     if b"\0" in source:
         raise BuildError(f"{name} is binary or UTF-16. Expected OpenCL C source as UTF-8 text.")

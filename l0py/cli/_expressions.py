@@ -35,6 +35,8 @@ class Expression:
     def value(self, names: Mapping[str, object]) -> Any:
         for name in sorted(self.names - names.keys()):
             known = f". Known names: {', '.join(names)}" if names else ""
+            if all(side.isdecimal() or side in names for side in name.split("x")):
+                raise self.error(f"has an x beside a name. Write {name.replace('x', ',')}")
             raise self.error(f"is not a number, and {name} is no name that has one{known}")
         try:
             return EvalWithCompoundTypes(names={**_WORDS, **names}, functions=dict(_FUNCTIONS)).eval(

@@ -48,6 +48,11 @@ def launch_options(*own: Callable[[Any], Any]) -> Callable[[_F], _F]:
         click.argument("texts", metavar="[ARGUMENT]...", nargs=-1, callback=_refuse_options),
         click.option("--global-size", metavar="SIZE", help="The work-items, such as 1024, 640x480 or n/4."),
         click.option("--groups", metavar="SIZE", help="The work-groups, in place of --global-size."),
+        click.option(
+            "--round-up",
+            is_flag=True,
+            help="Grow the global size to whole groups, if the kernel checks bounds.",
+        ),
         *own,
         constant_option,
         click.option(
@@ -85,8 +90,8 @@ def launch_options(*own: Callable[[Any], Any]) -> Callable[[_F], _F]:
     return decorate
 
 
-def select(path: Path, kernel: str) -> tuple[ModuleInfo, Signature]:
-    info = reflect(path)
+def select(source: Path | bytes, kernel: str) -> tuple[ModuleInfo, Signature]:
+    info = reflect(source)
     return info, info.kernels[find_kernel(info.kernels, kernel)]
 
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from l0py.spirv._source import read
+
 device_option = click.option(
     "-d",
     "--device",
@@ -34,3 +36,8 @@ build_options = click.option(
     show_default=False,
     help="For the driver's compiler: -ze-opt-disable, ...",
 )
+
+
+def rereadable(path: Path) -> Path | bytes:
+    """A module is read to reflect it and again for each build, but a pipe gives its bytes only once."""
+    return path if path.is_file() else read(path)[0]

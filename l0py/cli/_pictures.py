@@ -25,6 +25,8 @@ def load(path: Path) -> tuple[NDArray[Any], Image.Image | None]:
         with Image.open(path) as opened:
             picture = ImageOps.exif_transpose(opened)
     except (ValueError, OSError, Image.DecompressionBombError) as error:
+        if isinstance(error, OSError) and error.filename:
+            raise
         raise click.ClickException(f"{path} can't be read as a picture or a .npy array: {error}") from None
     if picture.mode.startswith(("I", "F")):
         return np.asarray(picture), None
@@ -33,17 +35,24 @@ def load(path: Path) -> tuple[NDArray[Any], Image.Image | None]:
     return np.asarray(picture.convert(mode + "A").convert(mode) if alpha else picture.convert(mode)), alpha
 
 
+def file_format(path: Path) -> str | None:
+    """Pillow's name for what the suffix asks to be written, or None for an array."""
+    if is_array(path):
+        return None
+    kind = Image.registered_extensions().get(path.suffix.lower())
+    if kind not in Image.SAVE:
+        raise click.ClickException(f"{path} has no suffix that can be written. Use .png, .jpg or .npy.")
+    return kind
+
+
 def save(
     path: Path, values: NDArray[Any], alpha: Image.Image | None = None, like: DTypeLike = np.uint8
 ) -> None:
     """Write in the format that the suffix names. A picture has 8 bits, or 16 if `like` is a wider integer."""
     file = io.BytesIO()
-    if is_array(path):
+    if (kind := file_format(path)) is None:
         np.save(file, values)
     else:
-        kind = Image.registered_extensions().get(path.suffix.lower())
-        if kind not in Image.SAVE:
-            raise click.ClickException(f"{path} has no suffix that can be written. Use .png, .jpg or .npy.")
         deep = values.ndim == 2 and np.dtype(like).kind == "u" and np.dtype(like).itemsize > 1
         depth = np.iinfo(np.uint16 if deep else np.uint8)
         try:

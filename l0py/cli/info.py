@@ -28,9 +28,9 @@ _PLAIN = (
 )
 @json_option
 def command(selector: str | None, as_json: bool) -> None:
-    """Show the devices, best first: their topology, limits and sensors.
+    """Show the devices, best first.
 
-    With --json, every property group is printed.
+    Each has its topology, limits and sensors. With --json, every property group is printed.
     """
     devices = l0py.devices(selector) or [l0py.device(selector)]  # The latter says what is missing.
     if as_json:

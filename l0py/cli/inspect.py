@@ -12,7 +12,14 @@ import l0py
 from l0py._names import demangle, find_kernel
 from l0py._text import format_sizes
 from l0py.cli import _arguments
-from l0py.cli._options import build_options, constant_option, json_option, module_argument, sub_group_option
+from l0py.cli._options import (
+    build_options,
+    constant_option,
+    json_option,
+    module_argument,
+    rereadable,
+    sub_group_option,
+)
 from l0py.cli._output import print_json, print_table
 from l0py.spirv import ModuleInfo, NamedConstant, Parameter, Signature, reflect
 from l0py.spirv._values import _summary
@@ -53,7 +60,8 @@ def command(
     parameter takes. No device is needed unless an option asks for a build; the exit status is then 1 if the
     build fails.
     """
-    info = reflect(path)
+    source = rereadable(path)
+    info = reflect(source)
     names = list(info.kernels) if kernel is None else [find_kernel(info.kernels, kernel)]
     document = _module(path, info, names)
     failure = None
@@ -61,6 +69,7 @@ def command(
         free = [name for name in names if kernel or not info.kernels[name].required_sub_group_size]
         failure = _build(
             document,
+            source,
             l0py.device(selector),
             constants=_arguments.constants(info, constant_texts),
             sub_group_size=None if sub_group_size is None else dict.fromkeys(free, sub_group_size),
@@ -147,13 +156,15 @@ def _constants(info: ModuleInfo) -> list[_Document]:
     return rows
 
 
-def _build(document: _Document, device: l0py.Device, **settings: Any) -> l0py.Error | None:
+def _build(
+    document: _Document, source: Path | bytes, device: l0py.Device, **settings: Any
+) -> l0py.Error | None:
     """Add what the driver makes of the module, and return the first error."""
     errors: list[l0py.Error] = []
     log = ""
     with l0py.Context(device) as ctx:
         try:
-            module = ctx.load_module(document["file"], isolated=True, **settings)
+            module = ctx.load_module(source, isolated=True, **settings)
         except (l0py.BuildError, l0py.UnsupportedError) as error:
             errors.append(error)
             log = getattr(error, "log", "")

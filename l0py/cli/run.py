@@ -18,9 +18,9 @@ from l0py._tuning._compare import Difference, Place, Tolerance
 from l0py._tuning._results import Configuration
 from l0py._tuning._space import triple
 from l0py._tuning._workload import Built, Timing, Workload
-from l0py.cli import _arguments, _launch
+from l0py.cli import _arguments, _launch, _pictures
 from l0py.cli._expressions import Expression
-from l0py.cli._options import sub_group_option
+from l0py.cli._options import rereadable, sub_group_option
 from l0py.cli._output import format_seconds, print_json, print_line, print_table
 from l0py.spirv import Signature
 
@@ -40,10 +40,11 @@ _Arrays = dict[str, NDArray[Any]]
 class _Job:
     """The launch, apart from any device."""
 
-    path: Path
+    source: Path | bytes
     signature: Signature
     arguments: list[object]
     extent: dict[str, Any]
+    round_up: bool
     group_size: Sequence[int] | None
     sub_group_size: int | None
     constants: dict[Any, Any]
@@ -57,7 +58,7 @@ class _Run:
     def __init__(self, job: _Job, device: l0py.Device) -> None:
         self.device, ctx, name = device, _launch.open_context(device), job.signature.name
         module = ctx.load_module(
-            job.path,
+            job.source,
             constants=job.constants,
             sub_group_size=None if job.sub_group_size is None else {name: job.sub_group_size},
             options=job.options,
@@ -75,10 +76,12 @@ class _Run:
         )
         self.workload = Workload(ctx, device, job.signature, job.arguments, timeout=job.timeout)
         sizes: dict[str, Any] = {key: extent(chosen) if callable(extent) else extent}
+        sides = zip(triple(sizes[key], "--" + key.replace("_", "-")), self.group_size, strict=True)
+        self.groups = [total if key == "groups" else -(-total // side) for total, side in sides]
+        if job.round_up:
+            sizes = {"groups": self.groups}
         values = self.workload.arguments_for(chosen)
         self.launch = self.kernel.bind(*values, group_size=self.group_size, **sizes)
-        sides = zip(triple(sizes[key], key), self.group_size, strict=True)
-        self.groups = [total if key == "groups" else total // side for total, side in sides]
 
     def time(self) -> Timing:
         return self.workload.run(self.built, self.launch)
@@ -131,6 +134,7 @@ def command(
     texts: tuple[str, ...],
     global_size: str | None,
     groups: str | None,
+    round_up: bool,
     group_size: str | None,
     sub_group_size: int | None,
     saves: tuple[str, ...],
@@ -151,14 +155,17 @@ def command(
     status is 1 if a comparison finds a difference, or the kernel writes outside an array.
     """
     _launch.survive_crashes()
-    info, signature = _launch.select(path, kernel)
+    source = rereadable(path)
+    info, signature = _launch.select(source, kernel)
     constants = _arguments.constants(info, constant_texts)
     names = _arguments.Names(info, constants)
     arguments = _arguments.parse(signature, texts, names)
     expected = _arguments.expectations(signature, expect, names, arguments)
     extent = _launch.extent(global_size, groups, names)
     size = None if group_size is None else Expression(group_size, "--group-size").sizes(names.fixed)
-    job = _Job(path, signature, arguments, extent, size, sub_group_size, constants, options, timeout)
+    job = _Job(
+        source, signature, arguments, extent, round_up, size, sub_group_size, constants, options, timeout
+    )
     tolerance, device = Tolerance(rtol, atol), l0py.device(selector)
     other = None if check_against is None else l0py.device(check_against)
 
@@ -181,8 +188,6 @@ def command(
             theirs = _Run(job, other).first(True)[1] or {}
             checks[f"{other.name} ({other.selector})"] = tolerance.differences(outputs, theirs)
     if outputs and files:
-        from l0py.cli import _pictures
-
         for file, name in files.items():
             _pictures.save(file, outputs[name], like=outputs[name].dtype)
     (_print_json if as_json else _print)(run, timings, outputs, files, checks)
@@ -201,6 +206,7 @@ def _files(workload: Workload, saves: Sequence[str]) -> dict[Path, str]:
             name = writable[0]
         if Path(file) in files:
             raise click.UsageError(f"Two outputs would go to {file}.")
+        _pictures.file_format(Path(file))
         check_writable(Path(file))
         files[Path(file)] = workload.output_name(name)
     return files

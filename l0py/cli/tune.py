@@ -16,6 +16,7 @@ from l0py._text import format_sizes
 from l0py._tuning._heat_map import picture_format
 from l0py.cli import _arguments, _launch
 from l0py.cli._expressions import Expression
+from l0py.cli._options import rereadable
 from l0py.cli._output import format_seconds, print_json, print_line, print_table, terminal_width
 
 _EXAMPLES = """
@@ -30,7 +31,6 @@ Examples:
 
 @click.command(context_settings=_launch.SETTINGS, epilog=_arguments.HELP + _EXAMPLES)
 @_launch.launch_options(
-    click.option("--round-up", is_flag=True, help="Grow the global size to whole groups."),
     click.option(
         "--group-sizes",
         metavar="LIST",
@@ -82,7 +82,8 @@ def command(
     that from the first that runs, is rejected. The exit status is 1 if all are.
     """
     _launch.survive_crashes()
-    info, signature = _launch.select(path, kernel)
+    source = rereadable(path)
+    info, signature = _launch.select(source, kernel)
     constants = _arguments.constants(info, constant_texts)
     sweep = {}
     for key, text in (_arguments.constant_key(info, each, "--sweep") for each in sweeps):
@@ -107,7 +108,7 @@ def command(
     with _launch.printf_to_stderr(as_json and info.uses_printf):
         tuning = l0py.tune(
             _launch.open_context(l0py.device(selector)),
-            path,
+            source,
             signature.name,
             *arguments,
             round_up=round_up,

@@ -43,5 +43,5 @@ def check_options(options: str) -> None:
             raise ArgumentError(
                 f"The build option {word} is unknown, and a driver would ignore it in silence. "
                 + (f"Did you mean {close[0]}? " if close else "")
-                + "To pass it all the same, add check_options=False."
+                + "To pass it all the same, call load_module with check_options=False."
             )

@@ -15,6 +15,8 @@ _SIGNS = (
     (rb"\A(BC\xc0\xde|\xde\xc0\x17\x0b)", f"is LLVM bitcode, not SPIR-V. {_TRANSLATE}"),
     (rb"\A(\x7fELF|CTNI|!<arch>\n|MZ\x90\x00)", _NATIVE),
     (rb"\Aversion https://git-lfs", "is a Git LFS pointer, not SPIR-V. Fetch the file: git lfs pull"),
+    (rb"\A\x93NUMPY", "is a NumPy array, not SPIR-V."),
+    (rb"\A(\x1f\x8b|PK\x03\x04|\xfd7zXZ|\x28\xb5\x2f\xfd)", "is compressed, not SPIR-V. Unpack it first."),
     (rb"\x00", None),
     (
         rb"\A; SPIR-V|\bOp(Capability|MemoryModel) ",
@@ -26,6 +28,11 @@ _SIGNS = (
     ),
     (rb"\A; ModuleID|\btarget (triple|datalayout) =", f"is LLVM IR text, not SPIR-V. {_TRANSLATE}"),
     (rb"#version \d", "is GLSL source, not a SPIR-V compute module. Write the kernel in OpenCL C or SYCL."),
+    (
+        rb"\bsycl::|<(sycl|CL)/sycl\.hpp>",
+        "is SYCL source. Build it with icpx -fsycl, and run it with SYCL_DUMP_IMAGES=1 to get its SPIR-V.",
+    ),
+    (rb"\b__global__\b", "is CUDA or HIP source. Write the kernel in OpenCL C or SYCL."),
     (
         rb"\b(__)?kernel\s+(void|__attribute__)|\bget_global_id\b|#\s?include\b",
         f"is OpenCL C source. {_COMPILE}",

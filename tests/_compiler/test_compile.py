@@ -42,6 +42,12 @@ def test_utf16_is_refused_and_not_cut_at_the_first_nul(tmp_path):
         compile_file(tmp_path / "k.cl")
 
 
+def test_a_module_is_not_taken_for_source(tmp_path):
+    (tmp_path / "k.spv").write_bytes(compile_source(KERNEL))
+    with pytest.raises(BuildError, match="already SPIR-V"):
+        compile_file(tmp_path / "k.spv")
+
+
 def test_error_names_the_file_and_line(tmp_path):
     (tmp_path / "bad.h").write_text("\n\nint f(void) { return missing; }\n")
     (tmp_path / "k.cl").write_text('#include "bad.h"\nkernel void k() { absent(); }\n')

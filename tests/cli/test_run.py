@@ -142,7 +142,8 @@ def test_sycl_convolution_gives_the_right_table(cli, number, first_id):
         ("ones:2**60 ones:8 2 8", "memory"),
         ("ones:8:real ones:8 2 8", "'real'"),
         ("1e99:8 ones:8 2 8", "can't hold"),
-        ("absent.npy ones:8 2 8", "absent.npy"),
+        ("absent.npy ones:8 2 8", "absent.npy: No such file"),
+        ("ones:nxn ones:8 2 8", "Write n,n"),
         ("empty.npy ones:8 2 8", "empty.npy"),
         ("wide.npy ones:8 2 8", "wide.npy:float32"),
         ("ones:8 ones:8 2 8 --group-sise 8", "Try --group-size"),
@@ -153,7 +154,7 @@ def test_sycl_convolution_gives_the_right_table(cli, number, first_id):
         ("ones:8 ones:8 2 8 -c 1", "NAME=VALUE"),
         ("ones:8 ones:8 2 8 -o x=x.npy", "Those are: y"),
         ("ones:8 ones:8 2 8 -o absent/y.npy", "absent/y.npy"),
-        ("ones:8 ones:8 2 8 -o y.txt", "y.txt"),
+        ("ones:8 ones:8 2 8 -o y.npy -o y.txt", "y.txt"),
         ("ones:8 ones:8 2 8 --expect y=ones:4", "shape"),
         ("ones:8 ones:8 2 8 --check-against nowhere", "nowhere"),
     ],
@@ -169,6 +170,23 @@ def test_mistake_gets_one_line_on_standard_error(cli, capsys, arguments, named):
     assert line.startswith("l0py: ")
     assert named in line
     assert (output.out, len(os.listdir())) == ("", 2)
+
+
+@pytest.mark.stack("opencl")
+def test_round_up_grows_the_launch_to_whole_groups(cli):
+    line = "run saxpy saxpy ones:n ones:n 2 n=100 --global-size n --group-size 32 --expect y=3:n"
+    assert cli(f"{line} --round-up --json")["groups"] == [4, 1, 1]
+
+
+@pytest.mark.stack("opencl")
+@pytest.mark.parametrize("command", ["inspect --build", "run", "tune --sub-group-sizes 16"])
+def test_module_can_come_from_a_pipe(command):
+    reader, writer = os.pipe()
+    with open(writer, "wb") as pipe:
+        pipe.write(kernel_path("saxpy").read_bytes())
+    launch = "" if "inspect" in command else "ones:8 ones:8 2 8 --global-size 8"
+    with open(reader, "rb"):
+        assert main(f"{command} /dev/fd/{reader} saxpy {launch}".split()) == 0
 
 
 def in_a_process(module, line, **variables):
