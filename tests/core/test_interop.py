@@ -225,7 +225,7 @@ def test_a_buffer_without_an_address_is_exchanged_only_as_a_copy():
         pytest.raises(BufferError, np.from_dlpack, buffer).match("numpy")
         pytest.raises(BufferError, ctx.from_dlpack, np.arange(3)).match("from_numpy")
     """
-    run_child(code, {"L0PY_OPENCL_PLAIN_BUFFERS": "1"})
+    run_child(code, {"_L0PY_PLAIN_BUFFERS": "1"})
 
 
 @HOST_MEMORY

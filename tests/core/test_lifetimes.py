@@ -197,6 +197,9 @@ def test_memory_that_only_work_holds_is_waited_for_before_an_allocation_fails(ct
     now.launch(kernels("churn"), ctx.from_numpy(np.uint32([1])), 100_000_000, global_size=1)
     for _ in range(8):  # The device holds five of these.
         now.fill(ctx.alloc(3 << 30, np.uint8)[:1], 0)
+    last = ctx.alloc(3 << 30, np.uint8)[:1]
+    now.fill(last, 7)
+    assert last.numpy().tolist() == [7]
 
 
 @pytest.mark.stack("cpu-driver")

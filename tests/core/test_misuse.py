@@ -194,6 +194,7 @@ def test_a_reset_keeps_its_place_in_a_list_that_is_out_of_order(ctx, run, slow):
         commands.reset_event(event)
         commands.signal(event)
     event.wait(timeout=30)
+    assert event.done
 
 
 @pytest.mark.stack("cpu-driver")
@@ -232,3 +233,4 @@ def test_an_unrelated_gate_does_not_stop_an_event_from_being_reused(ctx, now, sl
     ctx.immediate_list().signal(event)
     gate.signal()
     event.wait(timeout=30)
+    assert event.done

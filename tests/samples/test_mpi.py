@@ -72,7 +72,7 @@ def test_the_ranks_of_a_machine_take_its_devices_in_turn(mpiexec):
 @pytest.mark.stack("opencl")
 @pytest.mark.parametrize("plain_buffers", ["0", "1"])
 def test_there_may_be_more_ranks_than_rows(ctx, mpiexec, tmp_path, plain_buffers):
-    report(mpiexec("-n", "3", *SAMPLE, "--size", "701x2", "--json", L0PY_OPENCL_PLAIN_BUFFERS=plain_buffers))
+    report(mpiexec("-n", "3", *SAMPLE, "--size", "701x2", "--json", _L0PY_PLAIN_BUFFERS=plain_buffers))
     alone = mandelbrot.Mandelbrot(ctx, mandelbrot.View(701, 2))
     _common.run(ctx, alone.launch)
     assert (tmp_path / "m.ppm").read_bytes() == mandelbrot.to_ppm(alone.pixels())

@@ -60,7 +60,7 @@ class Device(NativeDevice):
         self.addressable = (
             self.is_cpu
             and bool(svm & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
-            and os.environ.get("L0PY_OPENCL_PLAIN_BUFFERS") != "1"
+            and os.environ.get("_L0PY_PLAIN_BUFFERS") != "1"
         )
 
     def _number(self, name: int) -> int | None:

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.stack("opencl", "pocl")
 @pytest.fixture
 def plain(device, monkeypatch):
     """A context on the same CPU that treats it as it would a GPU."""
-    monkeypatch.setenv("L0PY_OPENCL_PLAIN_BUFFERS", "1")
+    monkeypatch.setenv("_L0PY_PLAIN_BUFFERS", "1")
     with l0py.Context(l0py.Device._new(Device(device._native.cl), "opencl", device.selector)) as context:
         yield context
 
@@ -169,5 +169,5 @@ def test_two_devices_share_a_context(plain_buffers):
         commands.launch(saxpy, x, y, 2.0, 64, global_size=64)
         print(y.numpy().sum())
     """
-    env = {"POCL_DEVICES": "cpu cpu", "L0PY_OPENCL_PLAIN_BUFFERS": plain_buffers}
+    env = {"POCL_DEVICES": "cpu cpu", "_L0PY_PLAIN_BUFFERS": plain_buffers}
     assert run_child(code, env).stdout == "192.0\n"
