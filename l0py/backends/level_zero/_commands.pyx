@@ -99,6 +99,8 @@ cdef class List(NativeList):
     cdef bint by_barriers  # The list is in order, but the driver can't make it so.
     cdef bint unfenced  # The next command could overtake an earlier one.
     cdef bint gated  # A command that may be unfinished waits for an event.
+    cdef bint writes_array  # A command that may be unfinished writes to an array.
+    cdef NativeEvent passed  # Always signalled.
     cdef NativeEvent end  # The latest mark, if no command follows it.
 
     def __init__(
@@ -222,6 +224,13 @@ cdef class List(NativeList):
         cdef Command c
         cdef ze.ze_result_t result
         cdef bint of_array = type(dst) is HostArray or type(src) is HostArray
+        cdef bint too_early = self.immediate and of_array and not wait and (self.gated or self.writes_array)
+        cdef ze.ze_event_handle_t passed
+        if too_early and self.passed is None:
+            event = self.events.single_use(False)
+            event.signal()
+            self.passed = event
+        self.writes_array |= type(dst) is HostArray
         self.begin(&c, signal, wait)
         # On a discrete GPU, Intel's driver makes a small copy inside this call, after it has waited for the
         # events and for the earlier commands. The caller would never get to signal them. A region is queued.
@@ -230,6 +239,11 @@ cdef class List(NativeList):
         ):
             self.copy_row(&c, dst.address + dst_offset, src.address + src_offset, nbytes)
             return
+        # From Xe2 on, it also reads or writes an array inside this call, through a staging buffer, unless
+        # the copy has an event to wait for.
+        if too_early:
+            passed = <ze.ze_event_handle_t>self.passed.handle
+            c.count, c.wait = 1, &passed
         with nogil:
             result = ze.zeCommandListAppendMemoryCopy(
                 c.to, <char*>dst.address + dst_offset, <char*>src.address + src_offset, nbytes,
@@ -277,6 +291,7 @@ cdef class List(NativeList):
             raise UnsupportedError(
                 "Level Zero copies regions only of arrays whose rows and slices are below 4 GB."
             )
+        self.writes_array |= type(dst) is HostArray
         # Intel's earlier drivers pin only as much of an array as the region would take without gaps.
         if not has_api(self.device, 15) and (
             has_gaps(dst, dst_layout, extent) or has_gaps(src, src_layout, extent)
@@ -310,6 +325,7 @@ cdef class List(NativeList):
         cdef Command c
         cdef ze.ze_result_t result
         cdef ze.ze_image_region_t region = image_region(origin, extent)
+        self.writes_array |= type(dst) is HostArray
         self.begin(&c, signal, wait)
         with nogil:
             result = ze.zeCommandListAppendImageCopyToMemory(
@@ -428,7 +444,8 @@ cdef class List(NativeList):
         if self.end is not None and ready(
             self.context, ze.zeEventQueryStatus(<ze.ze_event_handle_t>self.end.handle), "zeEventQueryStatus"
         ):
-            self.end, self.gated, patience = None, False, SETTLE_NANOSECONDS
+            self.end, patience = None, SETTLE_NANOSECONDS
+            self.gated = self.writes_array = False
         if has_api(self.device, 6):
             with nogil:
                 result = ze.zeCommandListHostSynchronize(<ze.ze_command_list_handle_t>self.handle, patience)

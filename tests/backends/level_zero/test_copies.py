@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from support import expect, run_child
@@ -24,6 +26,24 @@ def test_a_copy_behind_an_event_is_queued_and_not_made_inside_the_call():
         gate.signal()
     """
     assert run_child(code, {"ExperimentalForceCopyThroughLock": 1}).stdout.split() == ["1", "0", "0"]
+
+
+@pytest.mark.stack("intel:bmg-g21")
+@pytest.mark.parametrize("earlier", ["now.wait(gate)", "now.copy_region(array[8:16], buffer[:8], 8)"])
+def test_an_array_is_not_staged_ahead_of_the_commands_before_its_copy(earlier):
+    code = f"""
+        import numpy as np
+        import l0py
+
+        ctx = l0py.Context(l0py.device())
+        now, gate = ctx.immediate_list(), ctx.event()
+        array, buffer = np.zeros(8 << 20, np.uint8), ctx.alloc(8 << 20, np.uint8)
+        {earlier}
+        now.copy(buffer, array)
+        gate.signal()
+    """
+    log = run_child(code, {"LogAllocationType": 1, "LogAllocationStdout": 1}).stdout
+    assert re.search(r"Type: EXTERNAL_HOST_PTR .* Size: 8388608 ", log)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
