@@ -11,7 +11,7 @@ from setuptools import Extension, find_packages, setup
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
     # Debug information doubles the time that the install takes. The last flag wins, so CFLAGS follow.
-    flags = ["-g0", "-O2", *shlex.split(os.environ.get("CFLAGS", ""))]
+    flags = ["-g0", "-O2", "-fno-plt", *shlex.split(os.environ.get("CFLAGS", ""))]
     return Extension(name, [str(source)], extra_compile_args=flags)
 
 

@@ -40,6 +40,7 @@ cdef class Entry(Guard):
     cdef readonly object device
     cdef readonly object signature
     cdef readonly object properties
+    cdef object make_twin
     cdef object make_large
     cdef Entry large
     cdef Slot* slots

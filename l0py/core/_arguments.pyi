@@ -25,6 +25,7 @@ class Entry(Guard):
         device: Device,
         signature: Signature,
         variables: NativeModule | None,
+        make_twin: Callable[[], Entry],
         make_large: Callable[[], Entry] | None,
     ) -> None: ...
     @property

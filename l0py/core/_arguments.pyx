@@ -54,13 +54,18 @@ cdef class Entry(Guard):
     """A kernel handle, with all that a launch is checked against. The guard covers its arguments."""
 
     def __init__(
-        self, NativeKernel native, Scope scope, uint64_t reach, device, signature, variables, make_large
+        self, NativeKernel native, Scope scope, uint64_t reach, device, signature, variables, make_twin,
+        make_large,
     ):
-        """`variables` is the module, if it has any. `make_large` gives an Entry for buffers over 4 GB."""
+        """`variables` is the module, if it has any.
+
+        `make_twin` gives another Entry for the kernel, and `make_large` one for buffers over 4 GB.
+        """
         global pack_argument
         from l0py.spirv._values import pack_argument  # Not before a module is loaded, for a quick import.
         self.native, self.scope, self.reach, self.variables = native, scope, reach, variables
-        self.device, self.signature, self.make_large = device, signature, make_large
+        self.device, self.signature = device, signature
+        self.make_twin, self.make_large = make_twin, make_large
         self.properties = native.properties()
         limits = device.compute_properties
         self.local_room = max(0, limits.local_memory_size - self.properties.local_memory_size)
@@ -146,8 +151,8 @@ cdef int refuse_buffer(Entry entry, Py_ssize_t index, value, Packed* packed) exc
         module = "ml_dtypes" if dtype == "bfloat16" else "np"
         raise wrong(
             entry, index,
-            f"the buffer's dtype is {value.dtype}.\nAllocate it as {dtype}, "
-            f"or pass {parameter.name or 'buffer'}.view({module}.{dtype}) to reinterpret its bytes.",
+            f"got a {value.dtype} buffer.\nUse a {dtype} one; "
+            f"{parameter.name or 'buffer'}.view({module}.{dtype}) keeps the bytes and changes only the type.",
         )
     raise wrong(
         entry, index, f"the buffer doesn't start at a multiple of {alignment} bytes. Slice it at one."

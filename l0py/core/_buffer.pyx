@@ -1,7 +1,7 @@
 """Typed memory."""
 
 cimport cython
-from cpython.buffer cimport PyBuffer_FillInfo, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_FORMAT, PyBuffer_FillInfo, PyObject_GetBuffer
 from cpython.ref cimport Py_DECREF
 from libc.stdint cimport uint64_t
 
@@ -31,6 +31,14 @@ cdef class Exporter:
         if self.buffer is None:
             raise BufferError
         PyBuffer_FillInfo(view, self, <void*>self.address, self.buffer.nbytes, self.buffer.readonly, flags)
+
+
+cdef bint has_format(dtype) except -1:
+    """NumPy drops the padding at a record's end from its format, and then refuses to read that back."""
+    try:
+        return np.asarray(memoryview(np.empty(1, dtype))).dtype == dtype
+    except (RuntimeError, ValueError):
+        return False
 
 
 def buffer_behind(array):
@@ -174,6 +182,8 @@ cdef class Buffer(Resource):
     def __getbuffer__(self, Py_buffer* view, int flags):
         # The array exports in this object's place, so that the view outlives close().
         cdef Py_buffer inner
+        if flags & PyBUF_FORMAT and self.dtype.names and not has_format(self.dtype):
+            raise BufferError(f"The buffer protocol has no format for {self.dtype}. Use np.asarray(buffer).")
         try:
             PyObject_GetBuffer(self.host_array(), &inner, flags)
         except ValueError as error:

@@ -7,6 +7,7 @@ from l0py.core._timeline cimport Stream
 
 cdef class Commands(Resource):
     cdef Stream stream
+    cdef tuple alone  # The stream, as an execution of this list alone takes it.
     cdef NativeContext context
     cdef bint computes
     cdef readonly object device

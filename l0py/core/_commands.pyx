@@ -4,6 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 from cpython.type cimport PyType_Modified
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
@@ -14,7 +15,7 @@ from l0py.core._arguments cimport Entry, Packed, refusal, unpack
 from l0py.core._event cimport Event, Latch
 from l0py.core._kernel cimport Binding, BoundKernel, Kernel, Options, prepare
 from l0py.core._resource cimport Resource, Scope, acquire, deadline_after, release, usable
-from l0py.core._submission cimport begin, commit, forget
+from l0py.core._submission cimport begin, begin_at_once, commit, forget
 from l0py.core._timeline cimport Batch, Probe, Recording, Stream, Timeline, hold
 
 from l0py._errors import ArgumentError, ClosedError, Error, UnsupportedError
@@ -36,6 +37,9 @@ cdef extern from "Python.h":
 cdef enum:
     ON_STACK = 32  # A launch with more arguments makes one allocation for them all.
     OPTIONS = 7
+    OWN_HANDLE_AFTER = 256  # Launches of one bound kernel. By then, a new handle pays for itself.
+
+cdef PyObject* NONE = <PyObject*>None
 
 # In the order of Options.
 cdef tuple KEYWORDS = ("groups", "global_size", "group_size", "uses", "cooperative", "signal", "wait")
@@ -92,17 +96,64 @@ cdef inline int finish(
     return commit(stream, signal, wait, reset, timed, probe)
 
 
-cdef int submit(Commands commands, Entry entry, const Packed* packed, signal, wait) except -1:
+cdef inline int issue(
+    Stream stream, Entry entry, const Launch* launch, NativeEvent signal, tuple wait
+) except -1:
+    """Holds what the launch uses, and appends it. The caller has begun the command."""
+    cdef Batch batch = stream.batch
+    cdef uint32_t i
+    hold(batch, entry.native)
+    for i in range(launch.count):
+        if launch.arguments[i].owner and launch.arguments[i].kind != BYTES:
+            hold(batch, <Native>launch.arguments[i].owner)
+    if entry.variables is not None or launch.counts or launch.uses:
+        hold_indirect(batch, entry, launch)
+    acquire(entry)
+    try:
+        stream.native.launch(entry.native, launch, signal, wait)
+    finally:
+        release(entry)
+    return 0
+
+
+cdef int hold_indirect(Batch batch, Entry entry, const Launch* launch) except -1:
+    if entry.variables is not None:
+        hold(batch, entry.variables)
+    if launch.counts:
+        hold(batch, <Native>launch.counts)
+    if launch.uses:
+        for native in <list>launch.uses:
+            hold(batch, <Native>native)
+    return 0
+
+
+cdef inline int submit(
+    Commands commands, Entry entry, const Packed* packed, const Options* options
+) except -1:
     cdef Stream stream = stream_of(commands)
-    cdef const Launch* launch = &packed.launch
+    if entry.scope is not stream.scope or not packed.reach & commands._reach or not commands.computes or (
+        packed.launch.cooperative and not commands.engine.cooperative
+    ):
+        refuse_launch(commands, stream, entry, packed)
+    if options.signal != NONE or options.wait != NONE or _timeline.trace is not None or not begin_at_once(
+        stream
+    ):
+        return submit_in_full(
+            commands, stream, entry, &packed.launch, <object>options.signal, <object>options.wait
+        )
+    try:
+        issue(stream, entry, &packed.launch, None, ())
+    finally:
+        release(stream)
+    return 0
+
+
+cdef int submit_in_full(
+    Commands commands, Stream stream, Entry entry, const Launch* launch, signal, wait
+) except -1:
     cdef Latch latch = None if signal is None else latch_of(stream, signal, "signal")
     cdef tuple waits = () if wait is None else latches_of(stream, wait, latch)
     cdef Probe probe = None
-    cdef uint32_t i
-    if entry.scope is not stream.scope or not packed.reach & commands._reach or not commands.computes or (
-        launch.cooperative and not commands.engine.cooperative
-    ):
-        refuse_launch(commands, stream, entry, packed)
     if _timeline.trace is not None:
         sizes = {"groups": (<Launch*>launch).groups, "group_size": (<Launch*>launch).group_size}
         if launch.counts:
@@ -110,24 +161,8 @@ cdef int submit(Commands commands, Entry entry, const Packed* packed, signal, wa
         probe = new_probe(commands.context, stream, ("kernel", entry.signature.name, sizes))
     cdef Batch batch = begin(stream, latch, waits, None)
     try:
-        hold(batch, entry.native)
-        if entry.variables is not None:
-            hold(batch, entry.variables)
-        for i in range(launch.count):
-            if launch.arguments[i].owner and launch.arguments[i].kind != BYTES:
-                hold(batch, <Native>launch.arguments[i].owner)
-        if launch.counts:
-            hold(batch, <Native>launch.counts)
-        if launch.uses:
-            for native in <list>launch.uses:
-                hold(batch, <Native>native)
-        acquire(entry)
-        try:
-            stream.native.launch(entry.native, launch, target(batch, latch, probe), natives_of(waits))
-        finally:
-            release(entry)
-        if latch is not None or waits or probe is not None:
-            finish(stream, latch, waits, None, True, probe)
+        issue(stream, entry, launch, target(batch, latch, probe), natives_of(waits))
+        finish(stream, latch, waits, None, True, probe)
     finally:
         release(stream)
     return 0
@@ -153,65 +188,80 @@ cdef int refuse_launch(Commands commands, Stream stream, Entry entry, const Pack
     )
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef object launch(Commands commands, PyObject** args, Py_ssize_t count, PyObject* names):
     # A `def` with *args would build a tuple and a dict, which costs a quarter of the driver's own time.
     cdef PyObject* given[OPTIONS]
-    cdef const Options* options = <const Options*>given
-    cdef Argument room[ON_STACK]
-    cdef Packed packed
-    cdef Binding binding
-    cdef Entry entry
     cdef Py_ssize_t i, j
     for j in range(OPTIONS):
-        given[j] = <PyObject*>None
-    for i in range(len(<tuple>names) if names else 0):
-        name = (<tuple>names)[i]
+        given[j] = NONE
+    for i in range(PyTuple_GET_SIZE(<object>names) if names else 0):
         for j in range(OPTIONS):
-            if name is KEYWORDS[j]:
+            if PyTuple_GET_ITEM(<object>names, i) == PyTuple_GET_ITEM(KEYWORDS, j):
                 break
         else:
-            if name not in KEYWORDS:
-                raise ArgumentError(
-                    f"launch has no option {name!r}. It has {', '.join(KEYWORDS)}; a kernel's arguments go "
-                    "by position."
-                )
-            j = KEYWORDS.index(name)
+            j = find_option((<tuple>names)[i])
         given[j] = args[count + i]
-    kernel = <object>args[0] if count else None
-    if type(kernel) is BoundKernel:
-        binding = (<BoundKernel>kernel).binding
-        if binding is None:
-            (<BoundKernel>kernel)._open()
-        for j in range(OPTIONS - 2):
-            if count > 1 or given[j] != <PyObject*>None:
-                raise refusal(
-                    binding.entry, "a bound launch takes only signal= and wait=. The rest goes to bind()."
-                )
-        submit(commands, binding.entry, &binding.packed, <object>options.signal, <object>options.wait)
-        return None
-    if type(kernel) is not Kernel:
+    if count and type(<object>args[0]) is BoundKernel:
+        launch_bound(commands, <BoundKernel>args[0], count > 1, <const Options*>given)
+    elif count and type(<object>args[0]) is Kernel:
+        launch_kernel(commands, <Kernel>args[0], args + 1, count - 1, <const Options*>given)
+    else:
         commands._open()
+        found = <object>args[0] if count else None
+        raise ArgumentError(f"launch takes a Kernel from Module.kernel(), or a bound one, but got {found!r}.")
+
+
+cdef Py_ssize_t find_option(name) except -1:
+    if name not in KEYWORDS:
         raise ArgumentError(
-            f"launch takes a Kernel from Module.kernel(), or a bound one, but got {kernel!r}."
+            f"launch has no option {name!r}. It has {', '.join(KEYWORDS)}; "
+            "a kernel's arguments go by position."
         )
-    entry = (<Kernel>kernel).entry
+    return KEYWORDS.index(name)
+
+
+cdef inline int launch_bound(
+    Commands commands, BoundKernel bound, bint more, const Options* options
+) except -1:
+    cdef Binding binding = bound.binding
+    if binding is None:
+        bound._open()
+    for i in range(OPTIONS - 2):
+        more |= (<PyObject**>options)[i] != NONE
+    if more:
+        raise refusal(binding.entry, "a bound launch takes only signal= and wait=. The rest goes to bind().")
+    binding.launches += 1
+    if binding.launches == OWN_HANDLE_AFTER:
+        binding.take_own_handle()
+    cdef Entry entry = binding.entry
+    return submit(commands, entry, &binding.packed, options)
+
+
+cdef inline int launch_kernel(
+    Commands commands, Kernel kernel, PyObject** values, Py_ssize_t count, const Options* options
+) except -1:
+    cdef Argument room[ON_STACK]
+    cdef Packed packed
+    cdef Entry entry = kernel.entry
     if entry is None:
-        (<Kernel>kernel)._open()
+        kernel._open()
     usable(entry.scope)
     memset(&packed, 0, sizeof(packed))
-    packed.launch.arguments = &room[0] if count <= ON_STACK else <Argument*>PyMem_Malloc(
-        count * sizeof(Argument)
-    )
-    if not packed.launch.arguments:
-        raise MemoryError
+    packed.launch.arguments = &room[0]
+    if count > ON_STACK:
+        packed.launch.arguments = <Argument*>PyMem_Malloc(count * sizeof(Argument))
+        if not packed.launch.arguments:
+            raise MemoryError
     try:
-        entry = prepare(entry, args + 1, count - 1, options, &packed)
-        submit(commands, entry, &packed, <object>options.signal, <object>options.wait)
+        entry = prepare(entry, values, count, options, &packed)
+        submit(commands, entry, &packed, options)
     finally:
         unpack(&packed)
         if count > ON_STACK:
             PyMem_Free(packed.launch.arguments)
-    return None
+    return 0
 
 
 cdef int append(Commands commands, plan, tuple arguments, signal, wait, reset=None) except -1:
@@ -255,6 +305,7 @@ cdef class Commands(Resource):
         cdef Commands commands = kind.__new__(kind)
         commands.stream = (Recording if kind is CommandList else Timeline)(native, scope, device._native)
         commands._adopt(native, scope, bit)
+        commands.alone = (commands.stream,)
         commands.context, commands.device, commands.engine = context, device, engine
         commands.computes, commands.in_order = engine.compute, in_order
         commands.stream.unordered = not commands.in_order
@@ -304,7 +355,7 @@ cdef class Commands(Resource):
     def close(self):
         """Gives up this claim, without waiting. Submitted work runs to its end."""
         cdef Stream stream = self.stream
-        self.stream = None
+        self.stream = self.alone = None
         Resource.close(self)
         self.context = None
         if type(stream) is Timeline:
@@ -351,5 +402,8 @@ Sizes are an integer or up to three, x first. Give `groups` or `global_size`. A 
 stored addresses.
 """,
 )
-(<dict>(<PyTypeObject*>Commands).tp_dict)["launch"] = PyDescr_NewMethod(<PyTypeObject*>Commands, &LAUNCH)
-PyType_Modified(Commands)
+# On the final types too, as the interpreter's fastest call needs a method of the object's exact type.
+for kind in (Commands, CommandList, ImmediateList):
+    (<dict>(<PyTypeObject*>kind).tp_dict)["launch"] = PyDescr_NewMethod(<PyTypeObject*>kind, &LAUNCH)
+    PyType_Modified(kind)
+del kind

@@ -40,17 +40,18 @@ _defaults_lock = threading.Lock()
 class Context(Resource):
     """Memory, modules and work on one or more devices of one driver, shared with no other library.
 
-    Its methods work on the first device unless given `device=`. With no devices it uses `l0py.device()`.
+    Its methods work on the first device unless given `device=`. `device` is one, a list, or by default
+    `l0py.device()`.
     """
 
     __module__ = "l0py"
     __slots__ = ("_state",)
     _state: State | None
 
-    def __init__(self, devices: Device | Iterable[Device] | None = None) -> None:
-        chosen = _checked_devices(_selection.device() if devices is None else devices)
+    def __init__(self, device: Device | Iterable[Device] | None = None) -> None:
+        chosen = _checked_devices(_selection.device() if device is None else device)
         collect()
-        self._begin(State(chosen[0]._ask().create_context([device._native for device in chosen]), chosen))
+        self._begin(State(chosen[0]._ask().create_context([each._native for each in chosen]), chosen))
 
     def _begin(self, state: State) -> Context:
         self._state = state

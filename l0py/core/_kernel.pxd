@@ -31,6 +31,9 @@ cdef class Kernel(Resource):
 cdef class Binding:
     cdef Entry entry
     cdef Packed packed
+    cdef size_t launches
+
+    cdef int take_own_handle(self) except -1
 
 
 @cython.final

@@ -112,7 +112,22 @@ cdef int pack_counts(Entry entry, Buffer counts, Packed* packed) except -1:
     return 0
 
 
-cdef inline int pack_sizes(Entry entry, groups, global_size, group_size, Packed* packed) except -1:
+cdef inline bint pack_plain_sizes(Entry entry, groups, group_size, Launch* launch) noexcept:
+    """The usual case: two integers. It says False for any other, right or wrong."""
+    cdef int overflow
+    if not PyLong_CheckExact(groups) or not PyLong_CheckExact(group_size) or entry.required[0]:
+        return False
+    cdef uint64_t count = PyLong_AsLongLongAndOverflow(groups, &overflow)
+    cdef uint64_t size = PyLong_AsLongLongAndOverflow(group_size, &overflow)
+    launch.groups[0], launch.groups[1], launch.groups[2] = count, 1, 1
+    launch.group_size[0], launch.group_size[1], launch.group_size[2] = size, 1, 1
+    return (
+        0 < count <= min(entry.max_groups[0], <uint64_t>UINT32_MAX)
+        and 0 < size <= min(entry.max_group_size, entry.max_group_shape[0])
+    )
+
+
+cdef int pack_sizes(Entry entry, groups, global_size, group_size, Packed* packed) except -1:
     cdef uint64_t size[3]
     cdef uint64_t count[3]
     cdef uint64_t total[3]
@@ -181,7 +196,12 @@ cdef Entry prepare(Entry entry, PyObject** values, Py_ssize_t count, const Optio
         if entry.large is None:
             entry.large = entry.make_large()
         entry = entry.large
-    pack_sizes(entry, <object>options.groups, <object>options.global_size, <object>options.group_size, packed)
+    if <object>options.global_size is not None or not pack_plain_sizes(
+        entry, <object>options.groups, <object>options.group_size, &packed.launch
+    ):
+        pack_sizes(
+            entry, <object>options.groups, <object>options.global_size, <object>options.group_size, packed
+        )
     if <object>options.cooperative:
         check_cooperative(entry, &packed.launch)
     return entry
@@ -194,6 +214,14 @@ cdef class Binding:
     def __dealloc__(self):
         unpack(&self.packed)
         PyMem_Free(self.packed.launch.arguments)
+
+    cdef int take_own_handle(self) except -1:
+        """On a handle of its own, its arguments stay set whatever else is launched in between."""
+        cdef Entry entry = self.entry
+        # A driver gives each handle its own private memory for the whole device.
+        if not entry.properties.private_memory_size:
+            self.entry = entry.make_twin()
+        return 0
 
 
 cdef Binding bind(Entry entry, tuple args, groups, global_size, group_size, uses, cooperative):

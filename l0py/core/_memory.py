@@ -55,7 +55,7 @@ def upload(state: State, device: Device, array: ArrayLike, kind: str) -> Buffer:
         raise ArgumentError(f"from_numpy takes an array: {error}") from None
     buffer = allocate(state, device, source.shape, source.dtype.newbyteorder("="), kind, 0)
     if kind == "host":
-        buffer.__array__()[...] = source  # np.asarray fails on records that end in padding.
+        np.asarray(buffer)[...] = source
     else:
         state.transfer(device, buffer, np.asarray(source, buffer.dtype, order="C"))
     return buffer

@@ -159,6 +159,7 @@ class Program:
             self.device,
             signature,
             module if self._declared else None,
+            lambda: self.entry(name),
             None
             if not option or option in self.options
             else lambda: self._for_large_buffers(name).entry(name),

@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t
 
 from l0py.backends._interface cimport NativeQueue
 from l0py.core._commands cimport CommandList
-from l0py.core._resource cimport Resource, Scope, deadline_after
+from l0py.core._resource cimport Resource, Scope, deadline_after, usable
 from l0py.core._submission cimport execute
 from l0py.core._timeline cimport Timeline, Work
 
@@ -19,7 +19,9 @@ cdef class Fence(Resource):
     cdef Work work
 
     cdef Work open(self):
-        self._open()
+        if self._native is None:
+            self._open()
+        usable(self._scope)
         return self.work
 
     def wait(self, timeout=None):
@@ -61,14 +63,15 @@ cdef class Queue(Resource):
         """
         cdef double deadline = deadline_after(timeout)
         cdef CommandList commands
-        cdef list recordings = []
+        cdef tuple recordings = ()
         self._open()
         cdef Timeline timeline = self.timeline
         for item in lists:
             if type(item) is not CommandList:
                 raise ArgumentError(f"execute takes lists from Context.command_list(), but got {item!r}.")
             commands = item
-            commands._claim(timeline.scope, <uint64_t>-1, "The list")
+            if commands._scope is not timeline.scope:
+                commands._claim(timeline.scope, <uint64_t>-1, "The list")
             if commands._reach != self._reach or commands.engine is not self.engine:
                 raise ArgumentError(
                     f"The list is for queue group {commands.engine.ordinal} of {commands.device!r}, "
@@ -76,13 +79,13 @@ cdef class Queue(Resource):
                     f"is on group {self.engine.ordinal} of {self.device!r}. "
                     "Make both with the same `device=` and `engine=`."
                 )
-            if commands.stream in recordings:
+            if recordings and commands.stream in recordings:
                 raise ArgumentError("A list can't be in flight twice. Call execute once for each run.")
-            recordings.append(commands.stream)
+            recordings = recordings + commands.alone if recordings else commands.alone
         if not recordings:
             raise ArgumentError("execute needs at least one command list.")
         cdef Fence fence = Fence.__new__(Fence)
-        fence.work = execute(timeline, tuple(recordings), deadline)
+        fence.work = execute(timeline, recordings, deadline)
         fence._native, fence._scope = fence.work.fence, timeline.scope
         return fence
 

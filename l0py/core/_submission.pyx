@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
+from libc.stdint cimport UINT64_MAX, uint64_t
 
 from l0py.backends._interface cimport NativeFence
 from l0py.core._event cimport Latch, has_reached, soon
@@ -81,7 +81,7 @@ cdef Batch begin_recorded(Recording recording, Latch signal, tuple wait, Latch r
     cdef Use use
     if recording.owner:
         await_turn(recording)
-    if recording.sealed:
+    if not recording.limit:
         raise ArgumentError(
             "This list has been executed, which seals it. Call its reset() to record it anew."
         )
@@ -221,7 +221,7 @@ cdef Work execute(Timeline timeline, tuple recordings, double deadline):
     cdef Recording recording
     cdef Probe probe
     cdef NativeFence fence = None
-    cdef list natives = []
+    cdef tuple natives = ()
     if len(timeline.works) >= POLL_FROM:
         timeline.throttle(deadline)
     take_all(timeline, recordings, deadline)
@@ -232,21 +232,21 @@ cdef Work execute(Timeline timeline, tuple recordings, double deadline):
                     "An append to this list was interrupted, so it may or may not hold that command. "
                     "Call its reset() and record it anew."
                 )
-            natives.append(recording.native)
+            natives = natives + recording.alone if natives else recording.alone
             work.unordered |= recording.unordered
             if recording.batch.events:
                 work.events = {}
         if work.events is not None:
             prepare_events(timeline, recordings, deadline)
         for recording in recordings:
-            if not recording.sealed:
+            if recording.limit:
                 recording.native.close()
-                recording.sealed = True
+                recording.limit = 0
             if recording.batch.probes is not None:
                 work.probes = (work.probes or []) + recording.batch.probes
                 for probe in recording.batch.probes:
                     probe.native.reset()
-        fence = timeline.queue.execute(tuple(natives))
+        fence = timeline.queue.execute(natives)
         work.recordings = recordings
         timeline.add(work)
         for recording in recordings:
@@ -272,12 +272,12 @@ cdef int forget(Recording recording) except -1:
         run = recording.run
         # Once its last command is done, the fence is about to follow.
         if run is not None and not (
-            has_reached(run, recording.run_end, soon(INFINITY))
+            has_reached(run, recording.run_end, 0)
             and run.ends_by(INFINITY if will_end(run) else soon(INFINITY))
         ):
             raise ArgumentError("The list can't be reset while it is in flight. Wait for its fence first.")
         recording.native.reset()
-        recording.sealed = recording.torn = False
+        recording.limit, recording.torn = UINT64_MAX, False
         recording.position = 0
         recording.batch = Batch.new(Batch)
     finally:

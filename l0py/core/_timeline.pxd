@@ -6,7 +6,7 @@ from l0py.backends._interface cimport Native, NativeEvent, NativeFence, NativeLi
 from l0py.core._resource cimport Guard, Scope
 
 cdef list trace  # Where finished probes report, or None.
-cdef dict active  # Every Timeline that has unfinished work.
+cdef dict active  # Every Timeline that has unfinished work, and idle queues until the next sweep.
 
 
 cdef class Batch:
@@ -36,6 +36,7 @@ cdef class Stream(Guard):
     cdef Scope scope
     cdef object device
     cdef uint64_t position
+    cdef uint64_t limit
     cdef bint unordered
 
 
@@ -64,7 +65,7 @@ cdef inline bint will_end(Work work) noexcept:
 @cython.final
 @cython.no_gc_clear
 cdef class Recording(Stream):
-    cdef bint sealed
+    cdef tuple alone
     cdef bint torn
     cdef Work run
     cdef uint64_t run_end
@@ -76,8 +77,8 @@ cdef class Timeline(Stream):
     cdef uint64_t serial
     cdef list works
     cdef uint64_t passed
-    cdef uint64_t limit
     cdef bint abandoned
+    cdef bint listed
 
     cdef Work add(self, Work work)
     cdef int mark(self) except -1

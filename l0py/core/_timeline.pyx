@@ -6,9 +6,9 @@ Commands are numbered along their timeline, and `passed` is the last that is kno
 """
 
 cimport cython
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
+from libc.stdint cimport UINT64_MAX, uint64_t
 from libc.stdio cimport fflush, stdout
 
 from l0py.backends cimport _process as process
@@ -28,6 +28,10 @@ import atexit
 
 from l0py._errors import Error, OutOfMemoryError, WaitTimeoutError
 from l0py.backends import _process
+
+cdef extern from "Python.h":
+    ctypedef struct PyVarObject
+    void Py_SET_SIZE(PyVarObject* sequence, Py_ssize_t size)
 
 cdef enum:
     COMMANDS_PER_WORK = 512
@@ -63,7 +67,10 @@ cdef class Probe:
 
 
 cdef class Stream(Guard):
-    """Where commands are appended. `native` goes before `batch`, so a list never outlives what it names."""
+    """Where commands are appended, freely while `position` is below `limit`.
+
+    `native` goes before `batch`, so a list never outlives what it names.
+    """
 
 
 @cython.final
@@ -71,12 +78,13 @@ cdef class Stream(Guard):
 cdef class Recording(Stream):
     """A recorded list. `run` is its latest execution, in which its last command is at `run_end`.
 
-    It is `torn` if an interrupt left it unknown whether a command was appended.
+    A `limit` of 0 means that it is sealed. It is `torn` if an interrupt left it unknown whether a command was
+    appended.
     """
 
     def __init__(self, NativeList native, Scope scope, device):
         self.native, self.scope, self.device = native, scope, device
-        self.batch = Batch.new(Batch)
+        self.batch, self.limit, self.alone = Batch.new(Batch), UINT64_MAX, (native,)
 
 
 @cython.final
@@ -101,7 +109,7 @@ cdef class Work(Batch):
     cdef bint poll(self) except -1:
         cdef Timeline timeline = self.timeline
         cdef NativeFence fence = self.fence
-        if fence is not None and fence.wait(0):
+        if timeline is not None and fence is not None and fence.wait(0):
             timeline.retire(self)
         return self.timeline is None
 
@@ -113,9 +121,10 @@ cdef class Work(Batch):
         usable(timeline.scope)
         self.seal()
         fence = self.fence
-        while self.timeline is not None and not fence.wait(next_slice(deadline)):
-            usable(timeline.scope)
-            keep_waiting(deadline)
+        if self.timeline is not None and not fence.wait(0):
+            while self.timeline is not None and not fence.wait(next_slice(deadline)):
+                usable(timeline.scope)
+                keep_waiting(deadline)
         usable(timeline.scope)
         return timeline.retire(self)
 
@@ -143,7 +152,9 @@ cdef class Timeline(Stream):
     cdef Work add(self, Work work):
         work.timeline = self
         self.works.append(work)
-        active[self] = None
+        if not self.listed:
+            active[self] = None
+            self.listed = True
         return work
 
     cdef int mark(self) except -1:
@@ -158,23 +169,29 @@ cdef class Timeline(Stream):
     cdef int retire(self, Work last) except -1:
         """Lets go of `last`, which has finished, and of all before it."""
         cdef Work work
-        cdef list spent = []  # Destructors let other threads run, so they come when all is in order.
+        cdef list earlier = None
+        if last.timeline is None:
+            return 0
+        if self.works[0] is not last:
+            earlier = self.works[:self.works.index(last)]
+        # Finalizers can run wherever something is allocated, and other threads in any destructor.
         while last.timeline is not None:
-            work = self.works.pop(0)
-            work.timeline = None  # Before anything is allocated, which can run finalizers.
+            work = pop_first(self.works)
+            work.timeline = None
             if work is self.batch:
                 self.batch = None
-            spent.append((work.recordings, work.fence, work.held, work.events, work.probes))
-            work.fence = work.recordings = work.held = work.events = work.probes = None
-        if not spent:
-            return 0
-        if not self.works:
-            active.pop(self, None)
+        if self.queue is None or self.abandoned:  # A queue is likely to be used again at once.
+            unlist_if_idle(self)
+        if earlier is not None:
+            for work in earlier:
+                report(work, self)
+        report(last, self)
+        if earlier is not None:
+            for work in earlier:
+                let_go(work)
+        let_go(last)
         if self.scope.root.lost:
             return 0
-        for entry in spent:
-            if entry[4] is not None:
-                report(entry[4], self.serial)
         if self.native is not None and not self.owner:
             acquire(self)
             try:
@@ -240,9 +257,34 @@ cdef int finish_quietly(Timeline timeline) except -1:
     return 0
 
 
-cdef int report(list probes, uint64_t lane) except -1:
+cdef int unlist_if_idle(Timeline timeline) except -1:
+    if timeline.listed and not timeline.works:
+        timeline.listed = False
+        del active[timeline]
+    return 0
+
+
+cdef inline Work pop_first(list works):
+    if len(works) > 1:
+        return works.pop(0)
+    # An emptied list would free its storage, and allocate it again at the next execution.
+    cdef Work work = works[0]
+    Py_SET_SIZE(<PyVarObject*>works, 0)
+    Py_DECREF(work)
+    return work
+
+
+cdef inline void let_go(Work work) noexcept:
+    work.fence = work.recordings = work.held = work.events = work.probes = None
+
+
+cdef inline int report(Work work, Timeline timeline) except -1:
+    return 0 if work.probes is None or timeline.scope.root.lost else report_probes(work, timeline.serial)
+
+
+cdef int report_probes(Work work, uint64_t lane) except -1:
     cdef Probe probe
-    records = trace
+    records, probes, work.probes = trace, work.probes, None
     if records is not None:
         for probe in probes:
             try:
@@ -256,6 +298,7 @@ cdef int report(list probes, uint64_t lane) except -1:
 cdef int sweep(Timeline timeline, bint seal) except -1:
     """Retires what has finished, and never fails: the next wait for the work reports its errors."""
     cdef Work work = timeline.batch
+    unlist_if_idle(timeline)
     if process.leaking or not timeline.works or timeline.owner:
         return 0
     try:
@@ -283,7 +326,7 @@ def with_room(allocate, *arguments):
     try:
         return allocate(*arguments)
     except OutOfMemoryError:
-        if not active:
+        if not any([(<Timeline>timeline).works for timeline in list(active)]):
             raise
     for timeline in list(active):
         finish_quietly(timeline)

@@ -45,9 +45,9 @@ class Convolution:
         layout: str = "array",
     ) -> None:
         height, width = shape
-        # A CPU prefetches best when it reads few rows at once; a GPU needs many wide loads in flight.
+        # A CPU's compiler makes vectors of single columns; a GPU needs many wide loads in flight.
         on_cpu = ctx.device.type == "cpu"
-        columns, rows = (1, 2) if on_cpu else (math.gcd(width, 4), _BLOCK_ROWS)
+        columns, rows = (1, 4) if on_cpu else (math.gcd(width, 4), _BLOCK_ROWS)
         value: object = coefficients
         if layout != "array":
             value = {"c": coefficients, "number": 0} if layout == "padded" else {"c": coefficients}

@@ -102,7 +102,7 @@ def test_global_variables_are_restored_too(ctx):
 @pytest.mark.parametrize(
     ("dtype", "settings", "named"),
     [
-        (np.float32, {}, "dtype is float32"),
+        (np.float32, {}, "got a float32 buffer"),
         (np.int32, {"groups": 1}, "either"),
         (np.int32, {"sweep": {"absent": [1]}}, "no constant 'absent'"),
         (np.int32, {"sweep": {"per_item": 4}}, "list"),

@@ -113,8 +113,8 @@ def test_a_wrong_element_type_gives_both_remedies(ctx, saxpy, now):
     with pytest.raises(l0py.ArgumentError) as error:
         now.launch(saxpy, x, y, 1.0, 4, global_size=4)
     assert str(error.value) == (
-        "saxpy(x, y, a, n): y is `global float*`, but the buffer's dtype is float64.\n"
-        "Allocate it as float32, or pass y.view(np.float32) to reinterpret its bytes."
+        "saxpy(x, y, a, n): y is `global float*`, but got a float64 buffer.\n"
+        "Use a float32 one; y.view(np.float32) keeps the bytes and changes only the type."
     )
 
 

@@ -97,6 +97,13 @@ def test_the_buffer_protocol_gives_shape_and_format(ctx):
     assert (view.format, view.tolist(), view.readonly) == ("h", [[0, 1, 2], [3, 4, 5]], False)
 
 
+@pytest.mark.l0py_requires("shared_memory")
+def test_records_that_end_in_padding_have_a_numpy_view(ctx):
+    dtype = np.dtype({"names": ["a"], "formats": ["f4"], "itemsize": 64})
+    view = np.asarray(ctx.alloc(3, dtype, "shared"))
+    assert (view.dtype, view.strides) == (dtype, (64,))
+
+
 def test_device_memory_has_no_host_view(ctx):
     buffer = ctx.alloc(4, np.float32)
     with pytest.raises(l0py.ArgumentError, match=r"numpy\(\)"):

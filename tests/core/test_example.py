@@ -10,21 +10,17 @@ from support import EXECUTES, kernel_path, run_child, shared_data
 import l0py
 
 EXAMPLE = """
-import numpy as np
-import l0py
+import numpy as np, l0py
 
-n = 1 << 20
-with l0py.Context(l0py.device()) as ctx:
-    saxpy = ctx.load_module("saxpy.spv", sub_group_size=16).kernel("saxpy")
-    x = ctx.from_numpy(np.arange(n, dtype=np.float32))
-    y = ctx.alloc(n, np.float32)
-    commands = ctx.command_list()
-    commands.fill(y, 1.0)
-    commands.launch(saxpy, x, y, 2.0, n, groups=n // 256, group_size=256)
-    queue = ctx.queue()
-    queue.execute(commands)
+values = np.arange(1 << 20, dtype=np.float32)
+with l0py.Context(l0py.device()) as ctx, ctx.command_list() as recorded, ctx.queue() as queue:
+    kernel = ctx.load_module("saxpy.spv", sub_group_size=16).kernel("saxpy")
+    result = ctx.alloc(values.shape, values.dtype)
+    recorded.fill(result, 5.0)
+    recorded.launch(kernel, ctx.from_numpy(values), result, 3.0, len(values), groups=8192, group_size=128)
+    queue.execute(recorded)
     queue.synchronize()
-    print(np.array_equal(y.numpy(), 2 * np.arange(n) + 1))
+    print(np.array_equal(result.numpy(), 3 * values + 5))
 """
 
 

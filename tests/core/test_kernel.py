@@ -87,6 +87,19 @@ def test_a_bound_launch_repeats_and_holds_what_it_uses(ctx, kernels, run):
     expect(data, 13)
 
 
+def test_bound_launches_stay_right_when_they_move_to_handles_of_their_own(ctx, kernels, run):
+    a, b = (ctx.from_numpy(np.zeros(8, np.int32)) for _ in range(2))
+    bound = [kernels("add").bind(a, 1, global_size=8), kernels("add").bind(b, 2, groups=2, group_size=4)]
+    with run() as commands:
+        for _ in range(300):
+            for launch in bound:
+                commands.launch(launch)
+            commands.launch(kernels("add"), a, 10, global_size=8)
+        bound.clear()
+    expect(a, 3300)
+    expect(b, 600)
+
+
 def test_a_kernel_of_another_context_is_refused(device, kernels):
     with pytest.raises(l0py.ArgumentError, match="another context"):
         l0py.Context(device).command_list().launch(kernels("sizes"), None, global_size=1)

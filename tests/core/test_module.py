@@ -106,15 +106,15 @@ def test_an_esimd_module_records_a_launch_on_intel_gpus_only(ctx, device):
     if "esimd" not in device.features:
         with pytest.raises(l0py.UnsupportedError, match="ESIMD"):
             ctx.load_module(path)
-    elif on_stack("intel:acm-g10", "intel:bmg-g21"):
+    elif "images" not in device.features:
+        assert len(ctx.load_module(path).kernel_names) == 2
+    else:
         module = ctx.load_module(path)
         kernel = module.kernel("_ZTSZZ4mainENKUlRN4sycl3_V17handlerEE_clES2_E4Test")
         commands = ctx.command_list()
         commands.launch(kernel, ctx.image((602, 800)), groups=(100, 301), group_size=1)
         ctx.queue().execute(commands).wait()
         assert kernel.sub_group_size == 1
-    else:
-        pytest.skip("the module is known to build for acm-g10 and bmg-g21 on the current driver")
 
 
 @pytest.mark.l0py_requires("linking")

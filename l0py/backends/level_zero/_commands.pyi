@@ -1,7 +1,7 @@
 from typing import final
 
 from l0py.backends._device import NativeDevice
-from l0py.backends._interface import NativeContext, NativeFence, NativeList, NativeQueue
+from l0py.backends._interface import NativeContext, NativeList
 from l0py.backends.level_zero._event import EventSource
 from l0py.properties import QueueGroup
 
@@ -16,13 +16,4 @@ class List(NativeList):
         in_order: bool,
         index: int | None = None,
         priority: str | None = None,
-    ) -> None: ...
-
-@final
-class Fence(NativeFence): ...
-
-@final
-class Queue(NativeQueue):
-    def __init__(
-        self, context: NativeContext, device: NativeDevice, group: QueueGroup, index: int, priority: str
     ) -> None: ...

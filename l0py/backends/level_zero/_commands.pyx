@@ -1,4 +1,4 @@
-"""Command lists, queues and fences."""
+"""Recorded and immediate command lists."""
 
 cimport cython
 from libc.stdint cimport UINT32_MAX, uint32_t, uint64_t
@@ -10,23 +10,17 @@ from l0py.backends._interface cimport (
     Native,
     NativeContext,
     NativeEvent,
-    NativeFence,
     NativeKernel,
     NativeList,
     NativeMemory,
-    NativeQueue,
 )
 from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, has_api, ok, ready
 from l0py.backends.level_zero._module cimport Kernel
+from l0py.backends.level_zero._queue cimport describe_queue, gather
 from l0py.raw cimport capi as ze
 
 from l0py._errors import UnsupportedError
 
-PRIORITIES = {
-    "low": ze.ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_LOW,
-    "normal": ze.ZE_COMMAND_QUEUE_PRIORITY_NORMAL,
-    "high": ze.ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH,
-}
 ADVICE = {
     "read_mostly": ze.ZE_MEMORY_ADVICE_SET_READ_MOSTLY,
     "clear_read_mostly": ze.ZE_MEMORY_ADVICE_CLEAR_READ_MOSTLY,
@@ -53,27 +47,6 @@ cdef struct Command:
     ze.ze_event_handle_t signal
     uint32_t count
     ze.ze_event_handle_t* wait
-
-
-cdef void** gather(bytearray room, tuple natives) except NULL:
-    """Their handles as a C array, valid until `room` is used again."""
-    cdef Py_ssize_t i, missing = (len(natives) + 1) * sizeof(void*) - len(room)
-    if missing > 0:
-        room.extend(bytes(missing))
-    cdef void** handles = <void**><char*>room
-    for i in range(len(natives)):
-        handles[i] = <void*>(<Native>natives[i]).handle
-    return handles
-
-
-cdef ze.ze_command_queue_desc_t describe_queue(group, index, priority) except *:
-    cdef ze.ze_command_queue_desc_t desc
-    describe(desc, ze.ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC)
-    desc.ordinal = group.ordinal
-    desc.index = index
-    desc.mode = ze.ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS
-    desc.priority = PRIORITIES[priority]
-    return desc
 
 
 cdef ze.ze_image_region_t image_region(origin, extent) except *:
@@ -234,7 +207,7 @@ cdef class List(NativeList):
         self.begin(&c, signal, wait)
         # On a discrete GPU, Intel's driver makes a small copy inside this call, after it has waited for the
         # events and for the earlier commands. The caller would never get to signal them. A region is queued.
-        if self.immediate and self.gated and nbytes <= (
+        if self.immediate and self.gated and nbytes <= <size_t>(
             MOST_ARRAY_BYTES_ON_HOST if of_array else MOST_BYTES_ON_HOST
         ):
             self.copy_row(&c, dst.address + dst_offset, src.address + src_offset, nbytes)
@@ -451,69 +424,3 @@ cdef class List(NativeList):
                 result = ze.zeCommandListHostSynchronize(<ze.ze_command_list_handle_t>self.handle, patience)
             if result != ze.ZE_RESULT_ERROR_UNSUPPORTED_FEATURE:  # The loader is older than the driver.
                 ready(self.context, result, "zeCommandListHostSynchronize")
-
-
-@cython.final
-@cython.no_gc
-cdef class Fence(NativeFence):
-    cdef Queue queue
-
-    def __dealloc__(self):
-        if self.handle:
-            self.queue.spare.append(self.handle)
-
-    cpdef bint wait(self, uint64_t nanoseconds) except -1:
-        cdef ze.ze_result_t result
-        with nogil:
-            result = ze.zeFenceHostSynchronize(<ze.ze_fence_handle_t>self.handle, nanoseconds)
-        return ready(self.queue.context, result, "zeFenceHostSynchronize")
-
-
-@cython.final
-@cython.no_gc
-cdef class Queue(NativeQueue):
-    cdef NativeContext context
-    cdef list spare  # The handles of fences that nothing waits for.
-    cdef bytearray room
-
-    def __init__(self, NativeContext context, device, group, index, priority):
-        cdef ze.ze_command_queue_desc_t desc = describe_queue(group, index, priority)
-        cdef ze.ze_command_queue_handle_t handle = NULL
-        self.spare = []
-        self.room = bytearray()
-        ok(
-            context,
-            ze.zeCommandQueueCreate(context_handle(context), device_handle(device), &desc, &handle),
-            "zeCommandQueueCreate",
-        )
-        self.context = context
-        self.handle = <size_t>handle
-
-    def __dealloc__(self):
-        if self.handle and not process.leaking:
-            for fence in self.spare:
-                ze.zeFenceDestroy(<ze.ze_fence_handle_t><size_t>fence)
-            with nogil:
-                ze.zeCommandQueueDestroy(<ze.ze_command_queue_handle_t>self.handle)
-
-    cpdef NativeFence execute(self, tuple lists):
-        cdef ze.ze_command_queue_handle_t queue = <ze.ze_command_queue_handle_t>self.handle
-        cdef ze.ze_command_list_handle_t* handles = <ze.ze_command_list_handle_t*>gather(self.room, lists)
-        cdef uint32_t count = len(lists)
-        cdef ze.ze_fence_desc_t desc
-        cdef ze.ze_fence_handle_t handle = NULL
-        cdef ze.ze_result_t result
-        cdef Fence fence = Fence.__new__(Fence)
-        fence.queue = self
-        if self.spare:
-            fence.handle = self.spare.pop()
-            handle = <ze.ze_fence_handle_t>fence.handle
-            ok(self.context, ze.zeFenceReset(handle), "zeFenceReset")
-        else:
-            describe(desc, ze.ZE_STRUCTURE_TYPE_FENCE_DESC)
-            ok(self.context, ze.zeFenceCreate(queue, &desc, &handle), "zeFenceCreate")
-            fence.handle = <size_t>handle
-        with nogil:
-            result = ze.zeCommandQueueExecuteCommandLists(queue, count, handles, handle)
-        ok(self.context, result, "zeCommandQueueExecuteCommandLists")
-        return fence

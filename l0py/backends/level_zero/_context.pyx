@@ -8,7 +8,7 @@ from l0py.backends._interface cimport NativeContext
 from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, ok
 from l0py.raw cimport capi as ze
 
-from l0py.backends.level_zero import _commands, _event, _memory, _module, _queries
+from l0py.backends.level_zero import _commands, _event, _memory, _module, _queries, _queue
 
 
 @cython.final
@@ -77,7 +77,7 @@ cdef class Context(NativeContext):
         return _commands.List(self.parent, self.events, device, group, in_order, index, priority)
 
     def create_queue(self, device, group, index, priority):
-        return _commands.Queue(self.parent, device, group, index, priority)
+        return _queue.Queue(self.parent, device, group, index, priority)
 
     def create_event(self, timestamp):
         return self.events.reusable(timestamp)

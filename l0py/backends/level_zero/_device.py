@@ -48,7 +48,7 @@ class Device(NativeDevice):
             "images": self.images().formats,
             "bfloat16_conversion": "ZE_extension_bfloat16_conversions" in self.extensions
             and (not intel_gpu or (self._properties.ip_version or 0) >= _FIRST_WITH_BFLOAT16),
-            "esimd": intel_gpu,
+            "esimd": intel_gpu and self.api >= 1 << 16 | 4,  # The 2022 compiler aborts on today's modules.
             "cooperative_launch": any(group.cooperative for group in groups),
             "copy_engine": any(group.copy and not group.compute for group in groups),
             "default_context": self.default_context(),

@@ -157,8 +157,8 @@ cdef class EventSource:
         return event
 
     def reusable(self, bint timestamp):
-        # An in-order immediate list silently turns an event that it signals into a counter-based one, which
-        # can't be reset. The driver leaves alone an event for which a reset was ever appended.
+        # Once signalled from an in-order immediate list, an event would become counter-based and ignore
+        # resets. The driver leaves alone an event for which a reset was ever appended.
         cdef Event event = self.single_use(timestamp)
         cdef ze.ze_command_list_desc_t desc
         cdef ze.ze_command_list_handle_t scratch = NULL

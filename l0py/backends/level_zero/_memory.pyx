@@ -84,7 +84,7 @@ cdef class Allocation(NativeMemory):
         relaxed.flags = ze.ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE
         if nbytes > device.properties().max_alloc_size:
             on_device.pNext = on_host.pNext = &relaxed
-        alignment = max(alignment, 128)  # The size of long16.
+        alignment = max(alignment, <size_t>128)  # The size of long16.
         if kind == "device":
             with nogil:
                 result = ze.zeMemAllocDevice(owner, &on_device, nbytes, alignment, at, &address)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections import deque
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _LARGEST_TYPE = 128  # double16
 _PAGE = 4096
 _LARGE = 1 << 17
+_skews = itertools.cycle((1024, 3072, 2048))
 
 
 class Budget:
@@ -68,8 +70,9 @@ def allocate(device: Device, nbytes: int, alignment: int) -> Pointer:
     alignment, skew = max(alignment, _LARGEST_TYPE), 0
     if nbytes >= _LARGE and alignment < _PAGE:
         # Large arrays begin 16 bytes into a page, and memcpy is four times slower on AMD processors when the
-        # destination is just ahead of the source within their pages.
-        alignment, skew = _PAGE, _PAGE // 2
+        # destination is just ahead of the source within their pages. A kernel's loads also stall on its
+        # stores to another buffer at the same place in a page, so buffers take turns among several places.
+        alignment, skew = _PAGE, next(_skews) // alignment * alignment
     claim = device.budget.take(nbytes, "malloc")
     try:
         storage = np.empty(nbytes + alignment, np.uint8)

@@ -1,0 +1,106 @@
+"""Queues and fences."""
+
+cimport cython
+from libc.stdint cimport uint32_t, uint64_t
+
+from l0py.backends cimport _process as process
+from l0py.backends._interface cimport Native, NativeContext, NativeFence, NativeQueue
+from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, ok, ready
+from l0py.raw cimport capi as ze
+
+PRIORITIES = {
+    "low": ze.ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_LOW,
+    "normal": ze.ZE_COMMAND_QUEUE_PRIORITY_NORMAL,
+    "high": ze.ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH,
+}
+
+
+cdef void** gather(bytearray room, tuple natives) except NULL:
+    """Their handles as a C array, valid until `room` is used again."""
+    cdef Py_ssize_t i, missing = (len(natives) + 1) * sizeof(void*) - len(room)
+    if missing > 0:
+        room.extend(bytes(missing))
+    cdef void** handles = <void**><char*>room
+    for i in range(len(natives)):
+        handles[i] = <void*>(<Native>natives[i]).handle
+    return handles
+
+
+cdef ze.ze_command_queue_desc_t describe_queue(group, index, priority) except *:
+    cdef ze.ze_command_queue_desc_t desc
+    describe(desc, ze.ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC)
+    desc.ordinal = group.ordinal
+    desc.index = index
+    desc.mode = ze.ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS
+    desc.priority = PRIORITIES[priority]
+    return desc
+
+
+@cython.final
+@cython.no_gc
+cdef class Fence(NativeFence):
+    cdef Queue queue
+
+    def __dealloc__(self):
+        if self.handle:
+            self.queue.spare.append(self.handle)
+
+    cpdef bint wait(self, uint64_t nanoseconds) except -1:
+        cdef ze.ze_fence_handle_t handle = <ze.ze_fence_handle_t>self.handle
+        cdef ze.ze_result_t result
+        if nanoseconds:
+            with nogil:
+                result = ze.zeFenceHostSynchronize(handle, nanoseconds)
+        else:
+            result = ze.zeFenceHostSynchronize(handle, 0)
+        return ready(self.queue.context, result, "zeFenceHostSynchronize")
+
+
+@cython.final
+@cython.no_gc
+cdef class Queue(NativeQueue):
+    cdef NativeContext context
+    cdef list spare  # The handles of fences that nothing waits for.
+    cdef bytearray room
+
+    def __init__(self, NativeContext context, device, group, index, priority):
+        cdef ze.ze_command_queue_desc_t desc = describe_queue(group, index, priority)
+        cdef ze.ze_command_queue_handle_t handle = NULL
+        self.spare = []
+        self.room = bytearray()
+        ok(
+            context,
+            ze.zeCommandQueueCreate(context_handle(context), device_handle(device), &desc, &handle),
+            "zeCommandQueueCreate",
+        )
+        self.context = context
+        self.handle = <size_t>handle
+
+    def __dealloc__(self):
+        if self.handle and not process.leaking:
+            for fence in self.spare:
+                ze.zeFenceDestroy(<ze.ze_fence_handle_t><size_t>fence)
+            with nogil:
+                ze.zeCommandQueueDestroy(<ze.ze_command_queue_handle_t>self.handle)
+
+    cpdef NativeFence execute(self, tuple lists):
+        cdef ze.ze_command_queue_handle_t queue = <ze.ze_command_queue_handle_t>self.handle
+        cdef ze.ze_command_list_handle_t* handles = <ze.ze_command_list_handle_t*>gather(self.room, lists)
+        cdef uint32_t count = len(lists)
+        cdef ze.ze_fence_desc_t desc
+        cdef ze.ze_fence_handle_t handle = NULL
+        cdef ze.ze_result_t result
+        cdef Fence fence = Fence.__new__(Fence)
+        fence.queue = self
+        if self.spare:
+            fence.handle = self.spare.pop()
+            handle = <ze.ze_fence_handle_t>fence.handle
+            ok(self.context, ze.zeFenceReset(handle), "zeFenceReset")
+        else:
+            describe(desc, ze.ZE_STRUCTURE_TYPE_FENCE_DESC)
+            ok(self.context, ze.zeFenceCreate(queue, &desc, &handle), "zeFenceCreate")
+            fence.handle = <size_t>handle
+        with nogil:
+            result = ze.zeCommandQueueExecuteCommandLists(queue, count, handles, handle)
+        ok(self.context, result, "zeCommandQueueExecuteCommandLists")
+        return fence
