@@ -20,11 +20,6 @@ def test_copies_run_between_arrays_and_buffers(ctx, run, engine):
     expect(result, source)
 
 
-def test_a_large_copy_of_an_odd_size_arrives_whole(ctx):
-    array = np.arange((70 << 20) // 4 + 13, dtype=np.int32).view(np.uint8)[:-1]
-    expect(ctx.from_numpy(array), array)
-
-
 def test_an_array_is_read_when_the_copy_executes(ctx):
     array, buffer = np.zeros(4, np.int32), ctx.alloc(4, np.int32)
     commands, queue = ctx.command_list(), ctx.queue()

@@ -20,7 +20,6 @@ cdef extern from "_threads.h" nogil:
     bint exiting "l0py_exiting"
     void init_condition "l0py_init_condition"(pthread_cond_t*)
     int start_thread "l0py_start_thread"(void* (*)(void*) noexcept nogil, void*)
-    void copy_bytes "l0py_copy"(char*, const char*, size_t)
     void skip_exit_handlers "l0py_skip_exit_handlers"()
     int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*)
     int pthread_cond_timedwait(pthread_cond_t*, pthread_mutex_t*, const timespec*)

@@ -3,7 +3,6 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static _Atomic int l0py_exiting;
@@ -26,37 +25,6 @@ static int l0py_start_thread(void *(*function)(void *), void *argument) {
     int result = pthread_create(&thread, &attributes, function, argument);
     pthread_attr_destroy(&attributes);
     return result;
-}
-
-typedef struct {
-    char *destination;
-    const char *source;
-    size_t size;
-} l0py_part;
-
-static void *l0py_copy_part(void *argument) {
-    l0py_part *part = argument;
-    memcpy(part->destination, part->source, part->size);
-    return NULL;
-}
-
-/* One core can't use all of the memory's bandwidth, so a few threads share a large copy. */
-static void l0py_copy(char *destination, const char *source, size_t size) {
-    enum { MOST = 4, SMALLEST = 16 << 20 };
-    l0py_part parts[MOST];
-    pthread_t threads[MOST];
-    cpu_set_t cores;
-    size_t count = size / SMALLEST < MOST ? size / SMALLEST : MOST, started = 0;
-    if (count > 1 && !sched_getaffinity(0, sizeof cores, &cores) && (size_t)CPU_COUNT(&cores) < count)
-        count = CPU_COUNT(&cores);
-    for (; started + 1 < count; started++) {
-        size_t step = size / (count - started) & ~(size_t)4095;
-        parts[started] = (l0py_part){destination, source, step};
-        if (pthread_create(threads + started, NULL, l0py_copy_part, parts + started)) break;
-        destination += step, source += step, size -= step;
-    }
-    memcpy(destination, source, size);
-    while (started) pthread_join(threads[--started], NULL);
 }
 
 #ifdef __GLIBC__

@@ -170,7 +170,7 @@ cdef void transfer(Worker* worker, Command* command) noexcept nogil:
     else:
         for z in range(w[8]):
             for y in range(w[7]):
-                copy_bytes(<char*>(w[0] + y * w[1] + z * w[2]), <char*>(w[3] + y * w[4] + z * w[5]), w[6])
+                memcpy(<void*>(w[0] + y * w[1] + z * w[2]), <void*>(w[3] + y * w[4] + z * w[5]), w[6])
     if command.timed:
         read_clock(worker)
         worker.start = start
