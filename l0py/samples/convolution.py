@@ -47,7 +47,9 @@ class Convolution:
         height, width = shape
         # A CPU's compiler makes vectors of single columns; a GPU needs many wide loads in flight.
         on_cpu = ctx.device.type == "cpu"
-        columns, rows = (1, 4) if on_cpu else (math.gcd(width, 4), _BLOCK_ROWS)
+        columns, rows = (1, 6) if on_cpu else (math.gcd(width, 4), _BLOCK_ROWS)
+        # Wider groups cost a CPU less, but one that hangs over the edge takes the slow path.
+        group_size = max(_GROUP_SIZE, math.gcd(width, 2048, ctx.device.max_group_size) if on_cpu else 0)
         value: object = coefficients
         if layout != "array":
             value = {"c": coefficients, "number": 0} if layout == "padded" else {"c": coefficients}
@@ -61,8 +63,8 @@ class Convolution:
         self.kernel = module.kernel(f"convolve_{layout}")
         self.launch = self.kernel.bind(
             *(self.result, self.source, width, height),
-            groups=(groups_for(width, columns * _GROUP_SIZE), groups_for(height, rows)),
-            group_size=_GROUP_SIZE,
+            groups=(groups_for(width, columns * group_size), groups_for(height, rows)),
+            group_size=group_size,
         )
 
 

@@ -57,6 +57,12 @@ def test_channels_are_filtered_apart_and_the_input_is_left_alone(ctx):
     np.testing.assert_array_equal(values, before)
 
 
+@pytest.mark.parametrize("width", [1536, 2048, 4096])
+def test_the_samples_wider_groups_give_the_same_picture(ctx, width):
+    picture = np.random.default_rng(0).integers(0, 100, (23, width))
+    np.testing.assert_array_equal(convolve(ctx, picture, WEIGHTS), on_the_host(picture))
+
+
 @pytest.mark.parametrize("values", [np.ones(4), np.ones((0, 3)), np.ones((2, 2), complex)])
 def test_array_that_is_no_picture_is_refused(ctx, values):
     with pytest.raises(l0py.ArgumentError, match="height, width"):
