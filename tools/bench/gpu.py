@@ -1,4 +1,4 @@
-"""Times the samples' .spv files on an NVIDIA GPU beside CUDA. docs/performance-gpu.md has the set-up."""
+"""Times the samples' .spv files on an NVIDIA GPU beside CUDA. docs/performance.md has the set-up."""
 
 import argparse
 import importlib
@@ -177,7 +177,7 @@ def main() -> None:
     try:
         cuda, device = Cuda(), l0py.device("opencl:gpu")
     except (ImportError, l0py.DeviceNotFoundError) as error:
-        sys.exit(f"{error}\nThis needs CuPy and pocl-cuda: see docs/performance-gpu.md.")
+        sys.exit(f"{error}\nThis needs CuPy and pocl-cuda: see docs/performance.md.")
     if cuda.card() != device.name:
         sys.exit(f"l0py has {device.name}, but CUDA has {cuda.card()}. Choose one with CUDA_VISIBLE_DEVICES.")
     print(f"{device.name}, PoCL {device.driver_version}, CuPy {cuda.cupy.__version__}")
