@@ -50,7 +50,7 @@ cdef class Scope:
 cdef class Resource:
     """The caller's claim on a native handle. The handle goes with the last claim on it."""
 
-    def __init__(self):
+    def __init__(self, *args, **kwargs):
         raise TypeError(f"{type(self).__name__} objects come from a Context and aren't constructed directly.")
 
     cpdef _adopt(self, Native native, Scope scope, uint64_t reach):

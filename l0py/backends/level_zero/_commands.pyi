@@ -5,6 +5,8 @@ from l0py.backends._interface import NativeContext, NativeList
 from l0py.backends.level_zero._event import EventSource
 from l0py.properties import QueueGroup
 
+ADVICE: dict[str, int]
+
 @final
 class List(NativeList):
     def __init__(

@@ -4,6 +4,12 @@ from l0py.backends._device import NativeDevice
 from l0py.backends._interface import Native, NativeContext, NativeMemory
 from l0py.properties import ImageFormat
 
+KINDS: dict[int, str]
+LAYOUTS: dict[tuple[int, int], int]
+CHANNELS: dict[tuple[str, bool], tuple[int, int]]
+IMAGE_TYPES: tuple[int, int, int]
+ADDRESS_MODES: dict[str, int]
+FILTER_MODES: dict[str, int]
 IMAGE_FORMATS: tuple[ImageFormat, ...]
 
 @final

@@ -4,6 +4,8 @@ from typing import final
 from l0py.backends._device import NativeDevice
 from l0py.backends._interface import NativeContext, NativeKernel, NativeModule
 
+REFUSALS: tuple[int, ...]
+
 @final
 class Module(NativeModule):
     def __init__(

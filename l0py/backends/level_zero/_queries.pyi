@@ -4,6 +4,12 @@ from l0py import properties as records
 
 _Layout: TypeAlias = tuple[int | None, int | None, int | None, int | None, int | None]
 
+DEVICE_TYPES: dict[int, str]
+MODULE_FLAGS: dict[int, str]
+FLOAT_FLAGS: dict[int, str]
+ACCESS_FLAGS: dict[int, str]
+EXTERNAL_FLAGS: dict[int, str]
+
 def loader_problem() -> str | None: ...
 def drivers() -> list[int]: ...
 def driver(handle: int) -> tuple[int, int, frozenset[str]]: ...

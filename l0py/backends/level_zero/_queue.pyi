@@ -4,6 +4,8 @@ from l0py.backends._device import NativeDevice
 from l0py.backends._interface import NativeContext, NativeFence, NativeQueue
 from l0py.properties import QueueGroup
 
+PRIORITIES: dict[str, int]
+
 @final
 class Fence(NativeFence): ...
 
