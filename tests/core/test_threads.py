@@ -108,6 +108,7 @@ def test_a_thread_that_launches_without_a_pause_starves_no_other():
     for _ in range(5):
         now.synchronize()
         ctx.command_list().launch(add, data, 2, global_size=4)
+    assert thread.is_alive()  # It was still launching when this thread had had all its turns.
     stop.set()
     thread.join()
 

@@ -113,5 +113,6 @@ def test_a_running_kernel_can_wait_for_a_later_command(rig):
     ze.zeCommandListAppendLaunchKernel(commands, rig.kernel("spin", flags), ONE_GROUP, done)
     while not view(flags, 2)[1]:
         pass
+    assert ze.zeEventQueryStatus(done) == ze.ZE_RESULT_NOT_READY
     fill(rig.blocking(), flags, 1)
     wait(done)
