@@ -129,12 +129,10 @@ def _compile(
 
 
 def _library() -> str:
-    from importlib import metadata
+    from l0py._cpu_extra import find_library  # importlib.metadata would slow `import l0py` down.
 
-    for distribution in metadata.distributions(name="intel-opencl-rt"):
-        for file in distribution.files or ():
-            if file.name == "libcommon_clang.so":
-                return str(file.locate())
+    if path := find_library("libcommon_clang.so"):
+        return str(path)
     raise UnsupportedError(
         "Compiling OpenCL C needs Intel's front end, which is not installed. "
         "On x86-64, get it with: pip install 'l0py[cpu]'"

@@ -2,11 +2,11 @@
 
 import os
 import platform
-from importlib import metadata
 from pathlib import Path
 
 import pyopencl as cl
 
+from l0py._cpu_extra import find_library
 from l0py.backends._device import Discovery
 from l0py.backends.opencl._device import Device
 
@@ -17,15 +17,6 @@ _GET_THE_EXTRA = (
     else "The `cpu` extra exists only for x86-64. Install a PoCL that takes SPIR-V, such as conda-forge's "
     f"pocl-cpu, and name its libpocl.so in {_VARIABLE}."
 )
-
-
-def _bundled_runtime() -> Path | None:
-    """The `cpu` extra's library. Its .icd file is no use: it holds a placeholder for the path."""
-    for distribution in metadata.distributions(name="intel-opencl-rt"):
-        for file in distribution.files or ():
-            if file.name == "libintelocl.so":
-                return Path(file.locate()).resolve()
-    return None
 
 
 def _platforms(runtime: Path | None) -> list[cl.Platform]:
@@ -45,7 +36,7 @@ def _platforms(runtime: Path | None) -> list[cl.Platform]:
 
 
 def discover() -> Discovery:
-    runtime = _bundled_runtime()
+    runtime = find_library("libintelocl.so")
     platforms = _platforms(runtime)
     devices: list[Device] = []
     notes: list[str] = []

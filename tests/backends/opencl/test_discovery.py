@@ -53,7 +53,7 @@ def test_without_a_runtime_the_error_names_the_extra():
     code = """
         import l0py
         from l0py.backends.opencl import _discovery
-        _discovery._bundled_runtime = lambda: None
+        _discovery.find_library = lambda name: None
         l0py.device("opencl")
     """
     errors = run_child(code, check=False).stderr
