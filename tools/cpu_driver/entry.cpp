@@ -47,6 +47,7 @@ private:
 
 ze_result_t dispatch(Function& function, const void* first, const void* second, ze_result_t (*body)(void*),
                      void* closure) try {
+    Call call;
     current_function = function.name;
     REQUIRE(!in_forked_child, UNINITIALIZED, "called in a forked child");
     Claim own(function.traits & EXCLUSIVE ? first : nullptr, true);

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include "scheduler.h"
 #include "settings.h"
 
@@ -12,10 +14,24 @@ namespace cpu_driver {
     if (settings.list_leaks && !in_forked_child) list_leaks();
 }
 
+static std::atomic<int> calls_in_progress;
+static std::atomic<bool> exiting;
+static thread_local bool is_exiting_thread;
+
+Call::Call() {
+    ++calls_in_progress;
+    if (!exiting || is_exiting_thread) return;
+    --calls_in_progress;
+    for (;;) pause();
+}
+
+Call::~Call() { --calls_in_progress; }
+
 static void at_exit(int status, void*) {
-    if (!in_forked_child && stop_engines()) return;
-    // The OpenCL runtime's destructors crash under a running kernel, and in a child wait for threads it
-    // lacks.
+    is_exiting_thread = exiting = true;
+    if (!in_forked_child && stop_engines() && !calls_in_progress) return;
+    // The OpenCL runtime's destructors crash under a running kernel or another thread's call, and in a child
+    // wait for threads it lacks.
     list_leaks_on_request();
     fflush(nullptr);
     _exit(status);
