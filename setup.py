@@ -11,13 +11,20 @@ from setuptools.command.build_ext import build_ext
 # At -O2, GCC leaves the larger inline functions of a launch as calls.
 LAUNCH_PATH = ("_arguments", "_kernel", "_lists")
 
+DIRECTIVES = {
+    "language_level": 3,
+    "annotation_typing": False,
+    "auto_pickle": False,
+    # Without it, importing a compiled module makes a free-threaded Python turn the GIL back on.
+    "freethreading_compatible": True,
+}
+
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
+    optimization = "-O3" if source.stem in LAUNCH_PATH else "-O2"
     # Debug information doubles the time that the install takes. The last flag wins, so CFLAGS follow.
-    flags = ["-g0", "-O2", "-fno-plt", *shlex.split(os.environ.get("CFLAGS", ""))]
-    if source.stem in LAUNCH_PATH:
-        flags[1] = "-O3"
+    flags = ["-g0", optimization, "-fno-plt", *shlex.split(os.environ.get("CFLAGS", ""))]
     return Extension(name, [str(source)], extra_compile_args=flags)
 
 
@@ -31,7 +38,7 @@ class BuildExtensions(build_ext):
             self.extensions,
             build_dir="build/cython",
             nthreads=os.cpu_count(),
-            compiler_directives={"language_level": 3, "auto_pickle": False, "annotation_typing": False},
+            compiler_directives=DIRECTIVES,
         )
         for ours, theirs in zip(self.extensions, translated, strict=True):
             vars(ours).update(vars(theirs))
