@@ -26,8 +26,8 @@ LAYERS = [
     ["l0py.raw"],
     ["l0py.spirv"],
     ["l0py._compiler"],
-    ["l0py.properties", "l0py._cpu_extra", "l0py._features", "l0py._files", "l0py._names", "l0py._text"],
-    ["l0py._errors", "l0py._stacks"],
+    ["l0py.properties", "l0py._features", "l0py._files", "l0py._names", "l0py._text"],
+    ["l0py._errors", "l0py._cpu_extra", "l0py._stacks"],
 ]
 # These belong to the standard library's named tuples, where they are public.
 STANDARD_NAMES = {"_asdict", "_fields", "_make", "_replace"}

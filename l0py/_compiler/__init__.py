@@ -91,6 +91,7 @@ def compile_text(
     """Compile the content of the file `name`, which the caller has read."""
     # These would slow `import l0py` down.
     from l0py._compiler import _cpu_front_end, _gpu_front_end, _ocloc, _portability, _request
+    from l0py._cpu_extra import HOW_TO_INSTALL
 
     _check_text(text, name)
     folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else list(include_dirs)
@@ -110,7 +111,7 @@ def compile_text(
     else:
         raise UnsupportedError(
             "Compiling OpenCL C needs Intel's front end, which is not installed. "
-            "On x86-64, get it with: pip install 'l0py[cpu]'. Intel's ocloc on PATH serves too."
+            f"{HOW_TO_INSTALL} Or put Intel's ocloc on PATH."
         )
     if not module:
         remedy = " To use double, compile it with fp64=True (--fp64)." if "fp64" in log and not fp64 else ""

@@ -1,7 +1,7 @@
 """Driver stacks that stand in for an Intel GPU. docs/testing.md says what each one proves.
 
-This package imports nothing else of l0py, and its own modules only by relative names. `make bindings` relies
-on that to fetch the headers before l0py is compiled.
+`make bindings` imports this package by itself, to fetch the headers before l0py is compiled. So it imports
+its own modules by relative names, and other modules of l0py only inside the functions that need them.
 """
 
 from .cache import StackError, UnavailableError

@@ -7,7 +7,6 @@ import subprocess
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,12 +78,12 @@ def _require_x86_64(part: str) -> None:
 
 
 def _intel_cpu_runtime() -> Path:
+    from l0py._cpu_extra import HOW_TO_INSTALL, find_library
+
     _require_x86_64("Intel's OpenCL CPU runtime")
-    for distribution in metadata.distributions(name="intel-opencl-rt"):
-        for file in distribution.files or ():
-            if file.name == "libintelocl.so":
-                return Path(file.locate()).resolve()
-    raise UnavailableError("needs Intel's OpenCL CPU runtime. Install it with: pip install 'l0py[cpu]'")
+    if library := find_library("libintelocl.so"):
+        return library
+    raise UnavailableError(f"needs Intel's OpenCL CPU runtime. {HOW_TO_INSTALL}")
 
 
 def _pocl_runtime() -> Path:
@@ -133,8 +132,10 @@ def _check_cpu_driver(caller: Variables) -> bool:
     try:
         has_runtime = bool(_installed_runtime(caller)) or POCL.check()
     except UnavailableError as error:
+        from l0py._cpu_extra import HOW_TO_INSTALL
+
         raise UnavailableError(
-            "needs an OpenCL runtime. Install Intel's with: pip install 'l0py[cpu]', or name a library in "
+            f"needs an OpenCL runtime. {HOW_TO_INSTALL} Or name a runtime's library in "
             f"L0PY_CPU_DRIVER_OPENCL. To use PoCL, it {error}"
         ) from None
     built = has_loader and any(_cpu_driver_folder().glob(f"*/{LIBRARY}"))

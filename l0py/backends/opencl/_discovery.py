@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from l0py._cpu_extra import find_library
+from l0py._cpu_extra import HOW_TO_INSTALL, find_library
 from l0py.backends._device import Discovery
 from l0py.backends.opencl._device import Device
 
 _VARIABLE = "OCL_ICD_FILENAMES"
 _GET_THE_EXTRA = (
-    "Intel's OpenCL CPU runtime is not installed. Get it with the `cpu` extra: pip install 'l0py[cpu]'."
+    f"Intel's OpenCL CPU runtime is not installed. {HOW_TO_INSTALL}"
     if platform.machine() == "x86_64"
     else "The `cpu` extra exists only for x86-64. Install a PoCL that takes SPIR-V, such as conda-forge's "
     f"pocl-cpu, and name its libpocl.so in {_VARIABLE}."

@@ -58,7 +58,7 @@ def test_without_a_runtime_the_error_names_the_extra():
     """
     errors = run_child(code, check=False).stderr
     assert "DeviceNotFoundError" in errors
-    assert "pip install 'l0py[cpu]'" in errors
+    assert "pip install intel-opencl-rt" in errors
 
 
 @pytest.mark.stack("opencl")

@@ -58,7 +58,7 @@ def test_with_no_device_the_error_says_what_was_looked_for(tmp_path):
     # A broken file of that name hides the loader, should the machine have one.
     (tmp_path / "libze_loader.so.1").write_text("not a library")
     message = run_child(NO_OPENCL, env={**hidden, "LD_LIBRARY_PATH": tmp_path}).stdout
-    for part in ("libze_loader.so.1", "libze1", "compute runtime", "l0py[cpu]"):
+    for part in ("libze_loader.so.1", "libze1", "compute runtime", "pip install intel-opencl-rt"):
         assert part in message
 
 
