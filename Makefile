@@ -9,7 +9,7 @@ EXTENSION_SOURCES := $(shell find l0py -name _stacks -prune -o \( -name "*.pyx" 
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(EXTENSION_SOURCES))))
 HAND_WRITTEN_CYTHON := $(shell find l0py -name _generated -prune -o -name '*.pyx' -print -o -name '*.pxd' -print)
 
-.PHONY: run test test-peers sanitize soak lint kernels recipes bindings docs bench clean
+.PHONY: run test test-peers sanitize soak lint kernels recipes bindings docs site pictures bench clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.with-%
 
@@ -53,6 +53,13 @@ bindings: $(VENV)/.build-tools
 docs: $(VENV)/.with-cpu
 	$(BIN)/python -m tools.api_reference
 
+# Doesn't build the package: the API reference is committed, and the suite fails when it is stale.
+site: $(VENV)/.site-tools
+	$(BIN)/mkdocs build $(ARGS)
+
+pictures: $(VENV)/.with-cpu
+	$(BIN)/python -m tools.pictures
+
 bench: $(VENV)/.with-dev $(VENV)/.with-peers
 	$(BIN)/python -m tools.bench $(ARGS)
 
@@ -68,6 +75,12 @@ $(VENV)/.build-tools: pyproject.toml | $(BIN)/python
 	    'import tomllib; print(*tomllib.load(open("$<", "rb"))["build-system"]["requires"], sep="\n")' > $@.txt
 	$(BIN)/pip install --quiet --requirement $@.txt
 	printf '[build_ext]\nbuild_lib = build/editable\n' > $(VENV)/editable.cfg
+	touch $@
+
+$(VENV)/.site-tools: pyproject.toml | $(BIN)/python
+	$(BIN)/python -c \
+	    'import tomllib; print(*tomllib.load(open("$<", "rb"))["dependency-groups"]["site"], sep="\n")' > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
 	touch $@
 
 # Installs the extra that the stem names. An editable install normally compiles everything anew, with a
