@@ -1,4 +1,4 @@
-"""Contexts, which make everything else."""
+"""The public Context class, from which buffers, modules, command lists, queues and events are made."""
 
 from __future__ import annotations
 
@@ -42,16 +42,19 @@ if TYPE_CHECKING:
 
 Priority = Literal["low", "normal", "high"]
 
-_MOST_DEVICES = 64  # One bit each in an object's reach.
+_MOST_DEVICES = 64  # A set of a context's devices is stored as a 64-bit mask.
 _defaults: weakref.WeakValueDictionary[int, ContextState] = weakref.WeakValueDictionary()
-_defaults_lock = threading.RLock()  # A signal handler may ask for the context too.
+_defaults_lock = threading.RLock()  # Reentrant, because a signal handler may call Context.default too.
 
 
 class Context(Resource):
-    """Memory, modules and work on one or more devices of one driver, shared with no other library.
+    """A context: it allocates memory, builds modules and makes command lists, on devices of one driver.
 
-    Its methods work on the first device unless given `device=`. `device` is one, a list, or by default
-    `l0py.device()`.
+    `device` is a `Device` or a list of them, and defaults to `l0py.device()`. Methods use the first device
+    unless they are given `device=`. Objects from different contexts can't be used together.
+
+    A context made this way is private. To share device memory with another library, use `Context.default` or
+    `Context.from_handle`.
     """
 
     __module__ = "l0py"
@@ -76,7 +79,11 @@ class Context(Resource):
 
     @classmethod
     def default(cls, device: Device | None = None) -> Context:
-        """Borrow the process-wide context over all the driver's devices, where SYCL allocates too."""
+        """Return the driver's process-wide default context, which is the one that SYCL libraries allocate in.
+
+        The context covers all of the driver's devices. `device` selects the driver and becomes the default
+        for `device=`. Raises `UnsupportedError` if the device lacks the feature `default_context`.
+        """
         (first,) = _checked_devices([_selection.device() if device is None else device])
         require_feature(first, "default_context", "Use Context(device), or Context.from_handle.")
         others = [other for other in _selection.devices(first.backend) if share_driver(other, first)]
@@ -93,9 +100,12 @@ class Context(Resource):
 
     @classmethod
     def from_handle(cls, handle: int, devices: Device | Iterable[Device], *, owner: object = None) -> Context:
-        """Borrow another library's context over these devices. `owner` lives as long as it is used.
+        """Wrap a context that another library created. l0py never destroys it.
 
-        No driver can tell whether a handle is valid, so a wrong one is as fatal as it is in C.
+        `handle` is the `ze_context_handle_t` or `cl_context` as an integer, and `devices` are devices of that
+        context. l0py keeps a reference to `owner` for as long as it uses the context.
+
+        No driver can tell whether a handle is valid, so a wrong one crashes the process, as it does in C.
         """
         chosen = _checked_devices(devices)
         natives = _natives(chosen)
@@ -105,7 +115,7 @@ class Context(Resource):
 
     @property
     def devices(self) -> tuple[Device, ...]:
-        """Its devices."""
+        """The context's devices."""
         return self._held().devices
 
     @property
@@ -122,7 +132,15 @@ class Context(Resource):
         device: Device | None = None,
         alignment: int = 0,
     ) -> Buffer:
-        """Allocate a buffer, with undefined contents, in `device`, `host` or `shared` memory."""
+        """Allocate a buffer of the given NumPy `shape` and `dtype`. Its contents are undefined.
+
+        `kind` is `"device"` for the device's own memory, `"host"` for host memory that kernels can access, or
+        `"shared"` for memory that migrates between the two. `alignment` is a power of two in bytes, or 0 for
+        the driver's default.
+
+        Raises `OutOfMemoryError` if too little memory is left, and `UnsupportedError` if the device lacks
+        that kind of memory.
+        """
         state = self._held()
         return _allocation.allocate(state, state.choose(device), shape, dtype, kind, alignment)
 
@@ -135,29 +153,42 @@ class Context(Resource):
         device: Device | None = None,
         alignment: int = 0,
     ) -> Buffer:
-        """Allocate a buffer as `alloc` does, and return when all its bytes are zero."""
+        """Allocate a buffer as `alloc` does, and fill it with zeros. Blocks until the fill has finished."""
         state = self._held()
         return _allocation.allocate_zeros(state, state.choose(device), shape, dtype, kind, alignment)
 
     def pool(self) -> Pool:
-        """Make an empty pool, whose `alloc` reuses the memory of its earlier buffers."""
+        """Make an empty memory pool. `Pool.alloc` reuses the memory of the pool's released buffers."""
         return new_pool(self._held())
 
     def from_numpy(self, array: ArrayLike, kind: Kind = "device", *, device: Device | None = None) -> Buffer:
-        """Allocate a buffer like the array, and return when it holds a copy."""
+        """Allocate a buffer with the array's shape and dtype, and copy the array into it.
+
+        Blocks until the copy has finished. `kind` and `device` are as for `alloc`.
+        """
         state = self._held()
         return _allocation.upload(state, state.choose(device), array, kind)
 
     def from_address(
         self, address: int, shape: Shape, dtype: DTypeLike, *, owner: object = None, readonly: bool = False
     ) -> Buffer:
-        """Borrow memory that another library allocated in this context. `owner` lives while it is used."""
+        """Wrap memory that another library allocated in this context as a buffer, without a copy.
+
+        l0py never frees the memory. It keeps a reference to `owner` for as long as the buffer, or unfinished
+        work that uses it, exists. With `readonly`, l0py refuses copies and fills into the buffer.
+
+        Raises `ArgumentError` if the driver doesn't know `address` as memory of this context.
+        """
         return _allocation.borrow(self._held(), address, shape, dtype, owner, readonly)
 
     def from_dlpack(self, source: object, /) -> Buffer:
-        """Borrow another library's C-contiguous array, without a copy, until the last work on it is done.
+        """Wrap another library's C-contiguous array as a buffer, without a copy.
 
-        `source` has `__dlpack__` or `__sycl_usm_array_interface__`, or is a DLPack capsule.
+        `source` is a DLPack capsule, or has `__dlpack__` or `__sycl_usm_array_interface__`. Its memory is
+        kept alive for as long as the buffer, or unfinished work that uses it, exists.
+
+        Raises `ArgumentError`, which here is also a `BufferError`, if the array is strided or the device
+        can't access its memory. `from_numpy` copies such an array instead.
         """
         from l0py.core.interop import _exchange
 
@@ -173,10 +204,14 @@ class Context(Resource):
         layers: int | None = None,
         device: Device | None = None,
     ) -> Image:
-        """Make an image of one to three sides, in NumPy's order, with undefined contents.
+        """Make a 1D, 2D or 3D image. Its contents are undefined.
 
-        With `normalized`, kernels read and write its integers as fractions, through `read_imagef`.
-        With `layers`, it is an array of that many images of one or two sides.
+        `shape` is in pixels and in NumPy's order, such as `(height, width)`. Each pixel has 1, 2 or 4
+        `channels` of type `dtype`. With `normalized`, kernels read and write the integer channels as
+        fractions, through `read_imagef` and `write_imagef`. With `layers`, the result is an array of that
+        many 1D or 2D images.
+
+        Raises `UnsupportedError` if the format or the size is beyond `Device.image_properties`.
         """
         state = self._held()
         collect(True)
@@ -190,7 +225,13 @@ class Context(Resource):
         *,
         device: Device | None = None,
     ) -> Sampler:
-        """Make a sampler. With `normalized`, coordinates run from 0 to 1."""
+        """Make a sampler, which tells a kernel how to read an image.
+
+        `addressing` says what a coordinate outside the image gives: the nearest `"edge"` pixel, the
+        `"border"` colour, the image tiled (`"repeat"`, `"mirror"`), or an undefined value (`"none"`).
+        `filter` takes the `"nearest"` pixel, or interpolates (`"linear"`). With `normalized`, coordinates run
+        from 0 to 1 instead of counting pixels; `"repeat"` and `"mirror"` require that.
+        """
         state = self._held()
         return new_sampler(state, state.choose(device), addressing, filter, normalized)
 
@@ -209,17 +250,25 @@ class Context(Resource):
         timeout: float | None = 300,
         device: Device | None = None,
     ) -> Module:
-        """Build a SPIR-V module, given as a path or as bytes, and any that it is to `link` with.
+        """Build a module for a device, and return it. `Module.kernel` then gives its kernels.
 
-        `constants` has values by name or SpecId. `sub_group_size` is for all kernels, or a dict by name.
-        `options` go to the driver's compiler; one that l0py doesn't know is refused, unless `check_options`
-        is off. With `isolated`, a child process builds first, so that a crash, or a build that lasts longer
-        than `timeout` seconds, becomes a BuildError.
+        `path_or_bytes` is SPIR-V or an archive from `l0py.build`, as a path or as bytes, or the path of a
+        `.cl` file. An archive that has machine code for this device and these settings needs no build.
 
-        An archive from `l0py.build` needs no build if it has machine code for the device and settings.
+        - `constants`: values of specialization constants, by name or by SpecId.
+        - `sub_group_size`: one size for all kernels, or a dict of sizes by kernel name.
+        - `options`: flags for the driver's compiler. Drivers ignore flags that they don't know, so l0py
+          refuses an unknown one unless `check_options` is False.
+        - `checked`: with True, a fault inside a kernel, such as an access out of bounds, makes the next wait
+          raise `KernelError`. `"all"` also finds data races and uninitialized reads. The default comes from
+          the environment variable `L0PY_CHECKED`.
+        - `link`: further modules, which define what this one imports.
+        - `cache`: with False, the on-disk cache of native binaries is neither read nor written.
+        - `isolated`: build in a child process first, so that a crash of the compiler, or a build that takes
+          more than `timeout` seconds, raises `BuildError`.
 
-        With `checked=True`, a fault inside a kernel makes the next wait raise KernelError. `"all"` also finds
-        data races and uninitialized reads. By default, the variable `L0PY_CHECKED` decides.
+        Raises `InvalidModuleError` if the input is not a valid SPIR-V compute module, `UnsupportedError` if
+        it needs something that the device lacks, and `BuildError` if the compiler refuses it.
         """
         from l0py.core.program import _program
 
@@ -256,10 +305,15 @@ class Context(Resource):
         timeout: float | None = 300,
         device: Device | None = None,
     ) -> Module:
-        """Load machine code from `Module.native_binary` or ocloc, with the SPIR-V that it was built from.
+        """Load a module from machine code, as `Module.native_binary` or ocloc produces it.
 
-        Launches are checked against that `source`. A damaged binary can crash a driver, so a child process
-        tries it first, unless `isolated` is off. Machine code can't be `checked`, so that must be off.
+        `binary` is the machine code, and `source` is the SPIR-V that it was built from, each as a path or as
+        bytes. l0py needs the SPIR-V to check the arguments of launches. A damaged binary can crash a driver,
+        so a child process loads it first, within `timeout` seconds, unless `isolated` is False.
+
+        Raises `BuildError` if the driver refuses the binary, or if it was built from other SPIR-V. Raises
+        `UnsupportedError` if `checked` or `L0PY_CHECKED` asks for checks, which can't be added to machine
+        code.
         """
         from l0py.core.program import _program
 
@@ -303,9 +357,11 @@ class Context(Resource):
         device: Device | None = None,
         mutable: bool = False,
     ) -> CommandList:
-        """Make a list that records commands for a queue on the same device and engine.
+        """Make a command list that records commands, for `Queue.execute` to run any number of times.
 
-        With `mutable`, it is a `MutableList`, whose launches can be updated between executions.
+        The queue must be on the same device and `engine`; see `queue`. With `in_order=False`, commands may
+        overlap unless barriers or events order them. With `mutable`, the result is a `MutableList`, whose
+        launches can be updated between executions.
         """
         state = self._held()
         chosen = state.choose(device)
@@ -326,7 +382,11 @@ class Context(Resource):
         priority: Priority = "normal",
         device: Device | None = None,
     ) -> ImmediateList:
-        """Make a list that submits each command as it is appended. Its placement is as for `queue`."""
+        """Make a command list that submits each command to the device as soon as it is appended.
+
+        With `in_order=False`, commands may overlap unless barriers or events order them. `engine`, `index`
+        and `priority` are as for `queue`.
+        """
         state = self._held()
         chosen = state.choose(device)
         group = _placement(chosen, engine, index, priority)
@@ -341,9 +401,11 @@ class Context(Resource):
         priority: Priority = "normal",
         device: Device | None = None,
     ) -> Queue:
-        """Make a queue on engine `index` of `compute`, `copy` or one of the device's `queue_groups`.
+        """Make a queue, which executes recorded command lists.
 
-        On a device without a copy engine, `copy` uses the compute engine.
+        `engine` is `"compute"`, `"copy"` or one of `Device.queue_groups`, and `index` selects one of that
+        group's engines. On a device without a copy engine, `"copy"` uses the compute engine. A `priority` of
+        `"low"` or `"high"` needs the feature `priorities`.
         """
         state = self._held()
         chosen = state.choose(device)
@@ -352,19 +414,23 @@ class Context(Resource):
         return new_queue(native, state.scope, state.bit(chosen), chosen, group)
 
     def event(self, timestamp: bool = False) -> Event:
-        """Make an unsignalled event. With `timestamp`, it times the command that signals it."""
+        """Make an unsignalled event.
+
+        With `timestamp`, `Event.duration` gives the device time of the command that signals the event.
+        """
         state = self._held()
         return new_event(state.scope, timestamp)
 
     def synchronize(self, timeout: float | None = None) -> None:
-        """Block until every command so far has finished, on all the context's queues and immediate lists.
+        """Block until every command given to the context's queues and immediate lists so far has finished.
 
-        That includes closed ones, and held commands. It raises WaitTimeoutError after `timeout` seconds.
+        That includes the commands of closed queues and lists, and commands that wait for an event which has
+        yet to be signalled. Raises `WaitTimeoutError` after `timeout` seconds.
         """
         wait_for_context(self._held().scope, timeout)
 
     def close(self) -> None:
-        """Give up this claim, without waiting. What was made from the context stays usable."""
+        """Release the context. Returns at once, and the objects that were made from it stay usable."""
         super().close()
         self._state = None
         collect(True)
@@ -374,7 +440,7 @@ class Context(Resource):
 
 
 def chosen_device(context: Context, device: Device | None) -> Device:
-    """The device that the context's methods use when they are given `device=`."""
+    """Resolve a `device=` argument as the context's methods do: None gives the context's default device."""
     return context._held().choose(device)  # noqa: SLF001
 
 
@@ -390,7 +456,7 @@ def _exports() -> BufferExports:
 
 
 def _natives(devices: Iterable[Device]) -> list[NativeDevice]:
-    _process.start()  # It refuses in a forked child.
+    _process.start()  # This raises ClosedError in a forked child.
     return [native_device(device) for device in devices]
 
 
@@ -402,7 +468,7 @@ def _checked_devices(devices: Device | Iterable[Device]) -> tuple[Device, ...]:
         )
     if len(set(chosen)) < len(chosen) or len(chosen) > _MOST_DEVICES:
         raise ArgumentError(
-            f"A context has each device once, and at most {_MOST_DEVICES}, but got {list(chosen)}."
+            f"A context takes at most {_MOST_DEVICES} devices and each device once, but got {list(chosen)}."
         )
     for device in chosen:
         if not share_driver(device, chosen[0]):
@@ -413,6 +479,7 @@ def _checked_devices(devices: Device | Iterable[Device]) -> tuple[Device, ...]:
 
 
 def _placement(device: Device, engine: Engine, index: int, priority: str) -> QueueGroup:
+    """Check where a new queue or immediate list is to run, and return its queue group."""
     group = engine_group(device, engine)
     if not isinstance(index, int | np.integer) or not 0 <= index < group.count:
         raise ArgumentError(f"index is from 0 to {group.count - 1} on this engine, but got {index!r}.")

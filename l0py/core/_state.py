@@ -1,7 +1,8 @@
-"""What a context's objects need of it after the Context itself is closed.
+"""The part of a context that its objects share, and that outlives `Context.close`.
 
-Two methods of buffers and images need the layers above memory: `numpy()` needs a command list, and
-`__dlpack__` and its like need interop. The Context supplies both here, so that memory imports neither.
+Buffers and images need two services from higher layers: `numpy()` needs a command list, and `__dlpack__` and
+the other export protocols need `interop`. The Context stores both in its ContextState, so that `memory`
+imports neither layer.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ class BufferExports(Protocol):
 
 
 class ContextState:
-    """A native context and its devices. A set of those devices is a mask, with one bit for each."""
+    """A native context and its devices. A set of devices is a bit mask, in which bit i is `devices[i]`."""
 
     def __init__(
         self,
@@ -50,7 +51,7 @@ class ContextState:
         self._copier = copier
 
     def led_by(self, device: Device) -> ContextState:
-        """The same context with another default device. The result keeps this object alive."""
+        """Return a view of this context whose default device is `device`. It keeps this object alive."""
         other = ContextState.__new__(ContextState)
         vars(other).update(vars(self), first=self.choose(device), _original=self)
         return other
@@ -69,11 +70,11 @@ class ContextState:
         return 1 << self.devices.index(device)
 
     def family(self, device: Device) -> int:
-        """The devices that can use a module, image or sampler that was made for this one."""
+        """The mask of `device` and its sub-devices, which can all use its modules, images and samplers."""
         return self.mask(lambda other: is_within(other, device))
 
     def reach(self, device: Device, kind: str) -> int:
-        """The devices that can use memory of this kind on this one."""
+        """The mask of the devices that can access memory of this `kind` that was allocated for `device`."""
         if kind == "host":
             return self.mask(lambda other: True)
         if device not in self._reach:
@@ -83,9 +84,9 @@ class ContextState:
     def transfer(
         self, device: Device, dst: Any, src: Any, timeout: float | None = None, *, image: bool = False
     ) -> None:
-        """Copies, and waits for the copy."""
+        """Copy `src` to `dst`, and block until the copy has finished."""
         self._copier.copy(self, device, dst, src, timeout, image)
 
     def clear(self, device: Device, buffer: Any) -> None:
-        """Fills a buffer with zeros, and waits for the fill."""
+        """Fill a buffer with zeros, and block until the fill has finished."""
         self._copier.clear(self, device, buffer)

@@ -44,13 +44,16 @@ def new_immediate_list(
 
 
 class BlockingCopier:
-    """Runs the commands of `numpy()`, `from_numpy()` and `zeros()`, on its own lists. A context has one."""
+    """Runs the copies and fills of `numpy()`, `from_numpy()` and `zeros()` on private immediate lists.
+
+    Each context has one.
+    """
 
     def __init__(self) -> None:
         self._lists: dict[tuple[Device, int], ImmediateList] = {}
 
     def _list(self, state: ContextState, device: Device, image: bool) -> ImmediateList:
-        # A copy engine is free even while the caller's own work holds the compute engine up.
+        # Prefer the copy engine, which stays free while the user's own work occupies the compute engine.
         group = engine_group(device, "compute" if image else "copy")
         commands = self._lists.get((device, group.ordinal))
         if commands is None:
@@ -67,7 +70,8 @@ class BlockingCopier:
     ) -> None:
         commands = self._list(state, device, image)
         if timeout is not None:
-            # Copies that timed out would pile up, until an append paused for them without a time limit.
+            # First wait for earlier copies that timed out. Otherwise they would pile up until the list is
+            # full, and the append below would then block with no time limit.
             started = time.monotonic()
             drain(commands, timeout)
             timeout = max(0.0, timeout - (time.monotonic() - started))

@@ -1,4 +1,4 @@
-"""The two ends of a copy."""
+"""Checks the source and the destination of a copy, and works out which bytes they cover."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Target(NamedTuple):
-    """The list that a command goes to."""
+    """The command list that a command is appended to. `bit` is its device's bit in the context's masks."""
 
     scope: ContextScope
     bit: int
@@ -28,7 +28,10 @@ class Target(NamedTuple):
 
 
 class Operand:
-    """A buffer, array or image, checked for a list. `item` is the bytes in an element or a pixel."""
+    """The source or destination of a command: a buffer, array or image that the list is able to use.
+
+    `role` is its name in messages, and `item` is the size in bytes of one element or pixel.
+    """
 
     __slots__ = (
         "dtype",
@@ -63,16 +66,22 @@ class Operand:
         if isinstance(value, Buffer):
             self.offset = offset_of(value)
             if written and value.readonly:
-                raise ArgumentError(f"{role} is a read-only buffer.")
+                raise ArgumentError(
+                    f"{role} is a read-only buffer, so it can't be written. Use a writable buffer."
+                )
             if written:
                 note_write(value)
         elif isinstance(value, np.ndarray):
             self.native, self.offset = _host_memory(target, value, role, written)
-            # A driver can't pin pages that are mapped read-only, which any read-only array could be in.
+            # A driver can't pin pages that are mapped read-only, and any read-only array may lie in such
+            # pages.
             self.pinnable = value.flags.writeable or not isinstance(self.native, HostArray)
 
     def place(self) -> tuple[int, int]:
-        """The address space, and the position of the first byte in it."""
+        """Return an address space and the position of the first byte in it, for finding overlaps.
+
+        Memory that has an address is in space 0. Any other memory object is a space of its own.
+        """
         if isinstance(self.native, NativeMemory) and self.native.address:
             return 0, self.native.address + self.offset
         return self.native.serial, self.offset
@@ -106,7 +115,7 @@ def _host_memory(target: Target, array: np.ndarray[Any, Any], role: str, written
         remedy = "Copy into a whole array first" if written else "Pass np.ascontiguousarray(array)"
         raise ArgumentError(f"{role} is a strided array, but copies need C-contiguous ones. {remedy}.")
     if written and not array.flags.writeable:
-        raise ArgumentError(f"{role} is a read-only array.")
+        raise ArgumentError(f"{role} is a read-only array, so it can't be written. Use a writable array.")
     if array.dtype.hasobject:
         raise ArgumentError(f"{role} holds Python objects, which can't be copied as bytes.")
     if not array.dtype.isnative:
@@ -116,15 +125,19 @@ def _host_memory(target: Target, array: np.ndarray[Any, Any], role: str, written
     address = array.__array_interface__["data"][0]
     buffer = buffer_behind(array)
     if buffer is not None and state_of(buffer).scope is target.scope:
-        # As the buffer's own memory, so that its numpy() waits for the copy.
+        # The array is a view of a buffer. Treat it as that buffer, so that the buffer's numpy() waits for
+        # this copy.
         native = claim(buffer, target.scope, target.bit, role)
         return native, address - buffer.address + offset_of(buffer)
-    # A view, as its reference stops ndarray.resize() from moving the data.
+    # Hold a view of the array: while one exists, ndarray.resize() refuses to move the data.
     return HostArray(address, array.view()), 0
 
 
 def check_types(dst: Operand, src: Operand) -> None:
-    """Refuses what would reinterpret numbers. Bytes go with anything, and signedness doesn't matter."""
+    """Refuse a copy that would reinterpret numbers, such as float32 to int32.
+
+    One-byte types and structured types match any type, and integers may differ in signedness.
+    """
     types = dst.dtype, src.dtype
     if types[0] == types[1] or any(type_.itemsize == 1 or issubclass(type_.type, np.void) for type_ in types):
         return
@@ -142,7 +155,7 @@ def regions_overlap(
     src_box: tuple[int, int, int],
     extent: tuple[int, ...],
 ) -> bool:
-    """Whether two boxes of memory share a byte. `extent` is (bytes, rows, slices)."""
+    """Whether two 3D regions share a byte. A box is from `Operand.box`; `extent` is (bytes, rows, slices)."""
     if dst.place()[0] != src.place()[0]:
         return False
     ends = [(end.place()[1] - end.offset + box[0], *box[1:]) for end, box in ((dst, dst_box), (src, src_box))]

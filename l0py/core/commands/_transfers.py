@@ -1,4 +1,7 @@
-"""Checks every command but a launch, and turns it into calls of a back end."""
+"""Checks the arguments of every command except a launch, and translates it into back-end calls.
+
+Each public function returns a `Transfer`, which the command list then appends.
+"""
 
 import math
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -29,7 +32,8 @@ _ADVICE = [
 ]
 _SEED_SIZE = 1 << 16
 _BARRIER: _Call = "barrier", ()
-_EMPTY = Transfer((_BARRIER,))  # It moves nothing, but still waits and signals.
+# An empty copy or fill moves no data, but must still wait for and signal its events.
+_EMPTY = Transfer((_BARRIER,))
 
 
 def nothing(target: Target) -> Transfer:
@@ -114,7 +118,7 @@ def _ends(target: Target, dst: object, src: object) -> tuple[Operand, Operand]:
 
 def _overlap() -> ArgumentError:
     return ArgumentError(
-        "dst and src overlap, and a device copies in no set order. Go through another buffer."
+        "dst and src overlap, and a device copies bytes in no fixed order. Copy through another buffer."
     )
 
 
@@ -125,6 +129,7 @@ def _placed(end: Operand, origin: tuple[int, ...] | None, sides: tuple[int, ...]
 
 
 def _x_first(axes: tuple[int, ...], rest: int) -> _Triple:
+    """Turn NumPy's (z, y, x) order into the driver's (x, y, z), filling missing axes with `rest`."""
     x, y, z = (*axes[::-1], rest, rest)[:3]
     return x, y, z
 
@@ -180,7 +185,8 @@ def _copy_between_images(
             )
         ]
     else:
-        # The bytes mean the same in both, but Level Zero and OpenCL copy only between images that are alike.
+        # Level Zero and OpenCL copy directly only between images of the same format and type. These two have
+        # the same bytes per pixel, so the copy can go through host memory.
         staging = _staging_array(nbytes)
         calls = _pixel_calls(target, "read_image", src, src_at, sides, staging, 0)
         calls += _pixel_calls(target, "write_image", dst, dst_at, sides, staging, 0)
@@ -196,7 +202,7 @@ def _pixel_calls(
     memory: NativeMemory,
     offset: int,
 ) -> list[_Call]:
-    """The calls that move a region of an image to or from tightly packed memory. They must run in turn."""
+    """The calls that copy a region of an image to or from tightly packed memory. They must run in order."""
     device, nbytes = native_device(target.device), math.prod(sides) * image.item
     if image.layered and device.copies_one_layer and sides[0] > 1:
         calls = []
@@ -207,7 +213,7 @@ def _pixel_calls(
     region = image.native, _x_first(origin, 0), _x_first(sides, 1)
     if not device.misplaces_pixels(target.engine, memory, offset):
         return [(name, (*region, memory, offset))]
-    # The pixels go through an array, which the driver addresses rightly.
+    # This driver would ignore the offset into `memory`, so the pixels go through a host array.
     staging = _staging_array(nbytes)
     if name == "write_image":
         return [("copy", (staging, 0, memory, offset, nbytes)), (name, (*region, staging, 0))]
@@ -220,7 +226,7 @@ def _staging_array(nbytes: int) -> HostArray:
 
 
 def _in_turn(calls: list[_Call], name: str, nbytes: int) -> Transfer:
-    """One command of these calls, with barriers between them. It holds the native objects that they name."""
+    """Join the calls into one command, with barriers between them, that keeps their arguments alive."""
     held = {argument for _, arguments in calls for argument in arguments if isinstance(argument, Native)}
     with_barriers = [each for call in calls for each in (_BARRIER, call)][1:]
     return Transfer(tuple(with_barriers), tuple(held), name, nbytes)
@@ -231,7 +237,8 @@ def fill(target: Target, dst: object, value: object) -> Transfer:
     pattern = element_bytes(into.dtype, value)
     if not into.nbytes:
         return _EMPTY
-    pattern = pattern[: (pattern * 2).index(pattern, 1)]  # Its shortest period: zeros are one byte.
+    # Cut the pattern to its shortest repeating part, so that a fill with zeros has a pattern of one byte.
+    pattern = pattern[: (pattern * 2).index(pattern, 1)]
     if not engine_can_fill(target.engine.max_fill_pattern_size, len(pattern), into.place()[1]):
         return _fill_by_copies(into, pattern)
     return Transfer(
@@ -243,7 +250,7 @@ def fill(target: Target, dst: object, value: object) -> Transfer:
 
 
 def _fill_by_copies(dst: Operand, pattern: bytes) -> Transfer:
-    """For a pattern that the engine can't fill with: copies a block of it, then doubles what is there."""
+    """Fill with a pattern that the engine doesn't accept: upload one block, then keep doubling it."""
     block = np.tile(np.frombuffer(pattern, np.uint8), -(-min(_SEED_SIZE, dst.nbytes) // len(pattern)))
     seed = HostArray(block.ctypes.data, block)
     done = block.size
@@ -255,7 +262,7 @@ def _fill_by_copies(dst: Operand, pattern: bytes) -> Transfer:
 
 
 def set_up_checks(target: Target, scratch: "Scratch") -> Transfer:
-    """Uploads a checked launch's table and clears its race cells, both of which only that launch uses."""
+    """The commands that precede a checked launch: upload its object table and clear its race cells."""
     parts = [copy(target, *scratch.upload), *(fill(target, cells, 0) for cells in scratch.cells)]
     calls = (*(call for part in parts for call in part.calls), _BARRIER)
     return Transfer(calls, (scratch, *(native for part in parts for native in part.held)))

@@ -1,4 +1,8 @@
-"""What decides a driver's machine code besides the module, its options and the device."""
+"""Collects the settings that affect a driver's machine code, for the key of the binary cache.
+
+They are environment variables, configuration files, and the versions of the driver's and compiler's
+libraries. The module, its options and the device are added to the key elsewhere.
+"""
 
 import contextlib
 import os
@@ -8,24 +12,26 @@ from pathlib import Path
 _PREFIXES = ("IGC_", "NEO", "ZET_", "ZEX_", "CL_CONFIG_", "VOLCANO_", "POCL_")
 # Intel's GPU driver reads the first two from the working directory. Its compiler reads the third.
 _FILES = ("igdrcl.config", "neo.config", "/tmp/IntelIGC/debugFlags/Options.txt")
-# A line of /proc/self/maps for a driver or a compiler. Intel's are updated apart from each other.
+# Matches the line of /proc/self/maps for a driver's or a compiler's library. Intel's driver and compiler are
+# separate packages, so the driver's version doesn't identify the compiler.
 _MAPPED = re.compile(rb" (\d+) +(/.*/lib(?:igc|igdfcl|igdrcl|ze_intel_gpu|intelocl|pocl)\.so.*)")
 
 _at_start: dict[str, object] = {}
 
 
 def record_start(backend: str) -> None:
-    """Called when the back end has started its drivers, which have then read most of their settings."""
+    """Record the settings right after the back end has started its drivers, which is when they read most."""
     _at_start[backend] = _settings(), _libraries()
 
 
 def compiler_settings(backend: str) -> object:
-    """A value for a cache key. Compilers read some settings late, so the present ones count too."""
+    """Return the settings at the drivers' start and the current ones, since compilers read some late."""
     return _at_start[backend], _settings()
 
 
 def _settings() -> object:
-    # The GPU driver has hundreds of debug settings. Unlike nearly all other variables, they are in CamelCase.
+    # The GPU driver has hundreds of debug variables with no common prefix. They are recognized by their
+    # CamelCase names, which hardly any other environment variable has.
     names = [
         name for name in os.environ if name.startswith(_PREFIXES) or name.lower() != name != name.upper()
     ]
@@ -36,7 +42,8 @@ def _libraries() -> object:
     found: list[object] = []
     for inode, name in sorted(set(_MAPPED.findall(_read("/proc/self/maps") or b""))):
         path = Path(os.fsdecode(name))
-        identity: object = inode  # All that is known of a library that an update has replaced since.
+        # If an update has replaced the file since it was loaded, stat() fails and only the inode is known.
+        identity: object = inode
         with contextlib.suppress(OSError):
             status = path.stat()
             identity = status.st_size, status.st_mtime_ns
@@ -45,7 +52,8 @@ def _libraries() -> object:
 
 
 def _read(path: str | Path) -> bytes | None:
-    if not os.access(path, os.F_OK):  # The usual case, in which an exception would slow every load down.
+    # The file is usually absent, and raising an exception for that would slow down every load.
+    if not os.access(path, os.F_OK):
         return None
     try:
         return Path(path).read_bytes()

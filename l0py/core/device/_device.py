@@ -16,16 +16,19 @@ if TYPE_CHECKING:
 
 
 class Device:
-    """A device, from `l0py.device` or `l0py.devices`. There is one object for each."""
+    """A GPU or CPU that can run kernels, as `l0py.device` and `l0py.devices` return it.
+
+    Each device has exactly one object, so devices can be compared with `is`. A device can be pickled.
+    """
 
     __module__ = "l0py"
 
     backend: str
-    """`level_zero` or `opencl`."""
+    """The back end that drives the device: `level_zero` or `opencl`."""
     selector: str
-    """The selector that names this device, or a sub-device's root."""
+    """The string with which `l0py.device` selects this device. A sub-device has that of its root device."""
     parent: Device | None
-    """The device that this is a sub-device of."""
+    """The device that this is a sub-device of, or None for a root device."""
     _native: NativeDevice
     _path: tuple[int, ...]
 
@@ -43,12 +46,12 @@ class Device:
 
     @property
     def type(self) -> str:
-        """`gpu`, `cpu`, `npu`, ..."""
+        """The kind of device, such as `gpu` or `cpu`."""
         return self.properties.type
 
     @property
     def handle(self) -> int:
-        """The driver's handle of the device, as an integer."""
+        """The `ze_device_handle_t` or `cl_device_id`, as an integer."""
         return self._native.handle
 
     @property
@@ -68,12 +71,12 @@ class Device:
 
     @property
     def loader_version(self) -> str | None:
-        """The version of the Level Zero loader."""
+        """The version of the Level Zero loader, or None if it is unknown or the back end is OpenCL."""
         return self._native.loader_version
 
     @property
     def extensions(self) -> frozenset[str]:
-        """The driver's extensions."""
+        """The names of the driver's extensions."""
         return self._native.extensions
 
     @cached_property
@@ -88,17 +91,17 @@ class Device:
 
     @property
     def max_group_size(self) -> int:
-        """The most work-items in a group."""
+        """The largest number of work-items in a work-group. A kernel's own limit can be lower."""
         return self.compute_properties.max_group_size
 
     @property
     def memory_size(self) -> int:
-        """The bytes of the device's own memory."""
+        """The size of the device's own memory, in bytes."""
         return sum(memory.size for memory in self.memory_properties)
 
     @property
     def local_memory_size(self) -> int:
-        """The bytes of local memory that a group can have."""
+        """The most local memory that one work-group can use, in bytes."""
         return self.compute_properties.local_memory_size
 
     @cached_property
@@ -121,29 +124,29 @@ class Device:
 
     @cached_property
     def recommended(self) -> records.Recommended:
-        """The sub-group and group size with which one group fills an Xe core."""
+        """A sub-group size and a work-group size with which one work-group fills an Xe core."""
         from l0py.core.device._occupancy import recommend
 
         return recommend(self.topology, self.compute_properties)
 
     @cached_property
     def properties(self) -> records.DeviceProperties:
-        """Identity and general limits."""
+        """The device's name, ids, clock rate and largest allocation."""
         return self._ask().properties()
 
     @cached_property
     def compute_properties(self) -> records.ComputeProperties:
-        """The limits of a launch."""
+        """The limits of a launch: work-group sizes and counts, local memory and sub-group sizes."""
         return self._ask().compute()
 
     @cached_property
     def module_properties(self) -> records.ModuleProperties:
-        """The SPIR-V version and floating-point abilities."""
+        """What modules may use: the SPIR-V version, floating-point capabilities and the size of arguments."""
         return self._ask().modules()
 
     @cached_property
     def memory_properties(self) -> tuple[records.MemoryProperties, ...]:
-        """The device's own memories."""
+        """A record for each of the device's own memories."""
         return self._ask().memories()
 
     @cached_property
@@ -153,7 +156,7 @@ class Device:
 
     @cached_property
     def cache_properties(self) -> tuple[records.CacheProperties, ...]:
-        """The device's caches."""
+        """A record for each of the device's caches."""
         return self._ask().caches()
 
     @cached_property
@@ -168,12 +171,12 @@ class Device:
 
     @cached_property
     def pci_properties(self) -> records.PciProperties | None:
-        """The bus address and speed, where the driver gives them."""
+        """The PCI address and link speed, or None if the driver doesn't report them."""
         return self._ask().pci()
 
     @cached_property
     def queue_groups(self) -> tuple[records.QueueGroup, ...]:
-        """The device's engines, for `engine=`."""
+        """The device's groups of identical engines. Each can be passed as `engine=` for a queue or a list."""
         return self._ask().queue_groups()
 
     @cached_property
@@ -185,7 +188,7 @@ class Device:
         )
 
     def can_access(self, peer: Device) -> bool:
-        """Whether work on this device reaches the device memory of `peer`, in a context with both."""
+        """Whether commands on this device can access the device memory of `peer`, in a context with both."""
         if not isinstance(peer, Device):
             raise ArgumentError(f"can_access takes a Device, but got {peer!r}.")
         if is_within(self, peer) or is_within(peer, self):
@@ -193,7 +196,10 @@ class Device:
         return share_driver(self, peer) and self._ask().can_access(native_device(peer))
 
     def telemetry(self) -> records.Telemetry:
-        """Read the memory in use, the frequency, the power and the temperature."""
+        """Read the device's sensors: memory in use, frequency, power and temperature.
+
+        A field is None if its sensor can't be read. Measuring the power takes 50 ms.
+        """
         return self._ask().telemetry()
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -232,7 +238,7 @@ def is_intel_gpu(device: Device) -> bool:
 
 
 def is_within(device: Device, other: Device) -> bool:
-    """Whether `device` is `other`, or a part of it."""
+    """Whether `device` is `other` or one of its sub-devices, at any depth."""
     return device is other or (device.parent is not None and is_within(device.parent, other))
 
 

@@ -1,4 +1,4 @@
-"""How groups fill an Xe core, where each sub-group takes one hardware thread."""
+"""Estimates how well work-groups fill an Xe core. Each sub-group occupies one hardware thread."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from l0py.properties import ComputeProperties, KernelProperties, Occupancy, Reco
 
 
 def recommend(topology: Topology, limits: ComputeProperties) -> Recommended:
-    """The largest power-of-two group that gives each of a core's threads at most one sub-group."""
+    """Choose the largest power-of-two work-group that needs no more threads than an Xe core has."""
     sizes, most = limits.sub_group_sizes, limits.max_group_size
     threads = topology.threads_per_xe_core
     fitting = [size for size in sizes if threads and size * threads <= most]
@@ -33,14 +33,16 @@ def estimate(
     if not (threads and cores and lanes):
         raise UnsupportedError(f"{device_name} doesn't report the topology that an occupancy estimate needs.")
     threads_per_group = -(-group_size // lanes)
-    # An engine's threads share one register file, so fewer fit when each takes more of it.
+    # The threads of a vector engine share one register file, so a kernel with more registers per thread gets
+    # fewer threads.
     fitting = (kernel.threads_per_vector_engine or 0) * (topology.vector_engines_per_xe_core or 0) or threads
     resident = max(1, fitting // threads_per_group)
     limit: Literal["threads", "group size", "local memory", "registers"]
     limit = "registers" if fitting < threads else "threads"
     if resident * group_size < fitting * lanes:
         limit = "group size"
-    # Drivers report a group's local memory, not a core's. A core has at least that much.
+    # Drivers report only the local memory that one work-group may use. Assume that a core has just that much,
+    # which is a lower bound.
     local_memory += kernel.local_memory_size
     if local_memory and limits.local_memory_size // local_memory < resident:
         resident, limit = max(1, limits.local_memory_size // local_memory), "local memory"

@@ -1,4 +1,4 @@
-"""Lists and picks devices."""
+"""Finds the devices of each back end, and selects among them."""
 
 import importlib
 import os
@@ -11,7 +11,7 @@ from l0py.backends import _process
 from l0py.core.device._compiler_settings import record_start
 from l0py.core.device._device import Device, new_device
 
-# In order of preference, each with the type of device that comes first in it.
+# The back ends in order of preference, each with the device type that it lists first.
 _BACKENDS = {"level_zero": "gpu", "opencl": "cpu"}
 _TITLES = {"level_zero": "Level Zero", "opencl": "OpenCL"}
 _TYPES = ("gpu", "cpu", "npu", "fpga", "mca", "accelerator", "other")
@@ -23,18 +23,22 @@ _passed_over: dict[str, Sequence[str]] = {}
 
 
 def devices(selector: str | None = None) -> list[Device]:
-    """List the devices that match `backend[:type][:index]`, best first.
+    """Return the devices that match `selector`, best first. The list is empty if none does.
 
-    The selector defaults to the variable L0PY_DEVICE. With neither, every device is listed.
+    A selector has the form `backend[:type][:index]`, such as `level_zero:gpu` or `opencl:cpu:0`, and defaults
+    to the environment variable `L0PY_DEVICE`. With neither, every device is listed.
     """
     return sorted(_matches(*_parse(selector)[1:]), key=lambda device: "spirv" not in device.features)
 
 
 def device(selector: str | None = None) -> Device:
-    """Pick the best device that matches `backend[:type][:index]`, such as `level_zero:gpu:1`.
+    """Return the best device that matches `selector`.
 
-    The selector defaults to the variable L0PY_DEVICE, and never falls back. With neither, Level Zero beats
-    OpenCL, among devices that take SPIR-V. Level Zero's GPUs come first, and OpenCL's CPUs.
+    A selector has the form `backend[:type][:index]`, such as `level_zero:gpu:1`, and defaults to the
+    environment variable `L0PY_DEVICE`. With neither, any device that runs SPIR-V matches, and Level Zero is
+    preferred to OpenCL. Level Zero prefers GPUs, and OpenCL prefers CPUs.
+
+    Raises `DeviceNotFoundError` if nothing matches. A selector never falls back to another back end.
     """
     label, backend, type_, index = _parse(selector)
     for found in _matches(backend, type_, index):
@@ -51,12 +55,12 @@ def device(selector: str | None = None) -> Device:
 
 
 def discovered_devices() -> list[Device]:
-    """The root devices of the back ends that the program has started. It starts no other."""
+    """The root devices of the back ends that have been started so far. This starts no back end."""
     return [root for roots, _ in list(_found.values()) for root in roots]
 
 
 def passed_over() -> list[str]:
-    """Why each device or driver that those back ends found was left out."""
+    """The reason why each device or driver was skipped, for the back ends that have been started so far."""
     return [reason for reasons in list(_passed_over.values()) for reason in reasons]
 
 

@@ -1,4 +1,4 @@
-"""Lends buffers to other libraries and borrows their arrays, without copies."""
+"""Exports buffers to other libraries and imports their arrays, through DLPack or SYCL's interface."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _HOST = (_CPU, 0)
 _NO_WAIT = -1
 
 _FLOAT8 = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
-# By dtype: DLPack's type code, and the bits.
+# By dtype name: DLPack's type code and the width in bits.
 _ELEMENTS = {
     **{f"int{bits}": (0, bits) for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": (1, bits) for bits in (8, 16, 32, 64)},
@@ -36,7 +36,8 @@ _NAMES = {element: name for name, element in _ELEMENTS.items()}
 
 def dlpack_device(buffer: Buffer) -> tuple[int, int]:
     open_native(buffer)
-    # NumPy takes only kDLCPU, and PyTorch only device memory as kDLOneAPI.
+    # Report kDLCPU for all memory that the host can address: NumPy accepts no other device type, and PyTorch
+    # accepts kDLOneAPI only for device memory.
     if buffer.kind != "device" or native_device(buffer.device).addressable:
         return _HOST
     return _ONE_API if "addresses" in buffer.device.features else _OPENCL, _sycl.device_id(buffer)
@@ -68,7 +69,8 @@ def export(
         copy = True
     if own.readonly and not copy and not versioned:
         raise ExportRefusedError(
-            "The buffer is read-only, which DLPack can't say before 1.0. Pass max_version or copy=True."
+            "The buffer is read-only, which DLPack can't express before version 1.0. Pass max_version=(1, "
+            "0) or copy=True."
         )
 
     owner: object
@@ -77,7 +79,8 @@ def export(
         address = array.ctypes.data
     else:
         if copy or not no_wait:
-            wait_for_buffer(own, None)  # On the host, which orders the work before any stream's.
+            # Waiting on the host orders the buffer's work before that of any consumer's stream.
+            wait_for_buffer(own, None)
         if copy:
             original, own = (
                 own,
@@ -146,7 +149,8 @@ def borrow(state: ContextState, source: object) -> Buffer:
     _check_contiguous(tensor.shape, tensor.strides)
     dtype = _dtype(tensor)
     if behind is not None and state_of(behind).scope is state.scope:
-        # As the buffer's own memory, so that each waits for the other's work.
+        # The array is a view of one of our buffers. Share that buffer's allocation, so that each of the two
+        # waits for work on the other.
         return buffer_at(behind, tensor.address, tensor.shape, dtype, tensor.readonly)
     buffer = _wrap(state, tensor.address, tensor.shape, dtype, tensor, tensor.readonly)
     tensor.take()
@@ -173,7 +177,8 @@ def _capsule(source: Any) -> Any:
         try:
             return source.__dlpack__(max_version=_dlpack.VERSION, copy=False)
         except TypeError:
-            return source.__dlpack__()  # The standard's way to meet a producer from before DLPack 1.0.
+            # The array API standard prescribes this retry for producers older than DLPack 1.0.
+            return source.__dlpack__()
     except BufferError as error:
         raise ImportRefusedError(f"The {type(source).__name__} can't be exported: {error}") from error
 

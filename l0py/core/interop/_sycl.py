@@ -1,4 +1,4 @@
-"""How SYCL libraries name, describe and wait for memory."""
+"""Exchanges memory with SYCL libraries: their device ids, `__sycl_usm_array_interface__` and queues."""
 
 import sys
 import weakref
@@ -10,20 +10,22 @@ from l0py.core._state import ContextState
 from l0py.core.device._device import Device, native_device
 from l0py.core.memory._buffer import Buffer, state_of, wait_for_buffer
 
-# The interface has no deleter. Consumers keep the Buffer object instead, so that must outlast close().
-# A WeakKeyDictionary would run Python code when a buffer is dropped, and Ctrl-C in that code is lost.
+# __sycl_usm_array_interface__ has no deleter: a consumer just keeps the Buffer object. So the memory must
+# live as long as that object does, even after close(), and this maps the object to a view that holds the
+# memory. A WeakKeyDictionary would run Python code when a buffer is dropped, and a Ctrl-C that arrives during
+# that code is lost.
 _claims: dict[weakref.ref[Buffer], Buffer] = {}
 _queues: dict[Device, Any] = {}
 
 
 def obstacle(state: ContextState) -> str | None:
-    """Why this context and SYCL libraries can't use each other's memory, if that is so."""
+    """Return the reason why this context can't share memory with SYCL libraries, or None if it can."""
     device = state.first
     if native_device(device).addressable or "addresses" not in device.features:
         return f"{device!r} shares no memory with SYCL libraries."
     if state.borrowed:
         return None
-    # Intel's driver knows a pointer in every context, so neither side would notice.
+    # Intel's driver recognizes a pointer in any context, so neither library would detect the mix-up.
     remedy = "Context.default(device)" if "default_context" in device.features else "Context.from_handle"
     return f"The context is private, and SYCL libraries assume their default one. Use {remedy}."
 
@@ -36,7 +38,11 @@ def export_obstacle(buffer: Buffer) -> str | None:
 
 
 def device_id(buffer: Buffer) -> int:
-    """The device's index in SYCL's list, which only a SYCL runtime knows. Those who need it load dpctl."""
+    """Return DLPack's device id, which is the device's index in the SYCL runtime's list of devices.
+
+    Only dpctl can tell that index. The consumers that use the id have imported dpctl already, so without it
+    the index in the device's selector will do.
+    """
     if not obstacle(state_of(buffer)) and (queue := _queue(buffer)) is not None:
         device = queue.sycl_device
         return int(device.get_unpartitioned_parent_device().get_device_id())
@@ -66,11 +72,13 @@ def interface(buffer: Buffer) -> dict[str, Any]:
 
 
 def _queue(buffer: Buffer) -> Any:
-    """A dpctl queue on the buffer's device, or None. SYCL's own filters renumber and hide devices."""
+    """Return a dpctl queue on the buffer's device, or None if dpctl isn't imported or doesn't list it."""
     dpctl = sys.modules.get("dpctl")
     if dpctl is None or buffer.device in _queues:
         return _queues.get(buffer.device)
-    # Asked about a pointer on a hidden device, SYCL aborts. So the driver is asked about one of SYCL's.
+    # ONEAPI_DEVICE_SELECTOR renumbers and hides devices, so they must be matched through a pointer. SYCL
+    # aborts when asked about a pointer on a hidden device. So allocate a byte on each of SYCL's devices, and
+    # ask the driver which device that byte is on.
     root = buffer.device
     while root.parent:
         root = root.parent
@@ -84,7 +92,10 @@ def _queue(buffer: Buffer) -> Any:
 
 
 def wait_for_producer(source: object) -> None:
-    """SYCL libraries return before their work is done, and l0py has no stream that they could wait on."""
+    """Block until the SYCL library that owns `source` has finished its queued work.
+
+    Such libraries are asynchronous, and l0py has no stream to pass them for ordering on the device.
+    """
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(source, torch.Tensor):
         torch.xpu.synchronize(source.device)

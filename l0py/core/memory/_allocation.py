@@ -1,4 +1,4 @@
-"""Makes buffers."""
+"""Allocates buffers, and wraps foreign memory as buffers."""
 
 import weakref
 from collections.abc import Callable
@@ -17,7 +17,8 @@ from l0py.core.sync._housekeeping import collect, collect_in_turn, with_room
 Kind: TypeAlias = Literal["device", "host", "shared"]
 _T = TypeVar("_T")
 
-# After this many bytes, work that holds dropped buffers gets a fence, so that they can be freed soon.
+# Unfinished work keeps dropped buffers alive, and l0py learns that it has finished only from a fence. So
+# after this many bytes of allocations, a fence is added to all work that lacks one.
 _SEAL_AFTER = 64 << 20
 _unsealed = 0
 
@@ -27,7 +28,7 @@ class _Stock(Protocol):
 
 
 stocks: weakref.WeakValueDictionary[int, _Stock] = weakref.WeakValueDictionary()
-"""The memory of every pool in the process, since contexts share their devices' memory."""
+"""Every memory pool in the process. Contexts share a device's memory, so any pool may have some to free."""
 
 
 def check_place(device: Device, kind: str, alignment: int) -> None:
@@ -51,7 +52,7 @@ def check_size(device: Device, nbytes: int) -> None:
 
 
 def collect_before(nbytes: int) -> None:
-    """Lets go of finished work, ahead of an allocation of that size."""
+    """Release what finished work still holds, before an allocation of `nbytes`."""
     global _unsealed
     _unsealed += nbytes
     if _unsealed >= _SEAL_AFTER:
@@ -62,11 +63,11 @@ def collect_before(nbytes: int) -> None:
 
 
 def or_after_trim(make: Callable[..., _T], *arguments: object) -> _T:
-    """Calls `make`, and again if memory was short and a pool had some to free."""
+    """Call `make`. If it runs out of memory, free the pools' idle blocks and try once more."""
     try:
         return make(*arguments)
     except OutOfMemoryError:
-        # The references are a copy, so another thread can make a pool meanwhile.
+        # valuerefs() returns a copy, so it is safe if another thread makes a pool meanwhile.
         alive = [reference() for reference in stocks.valuerefs()]
         if not sum(stock.free_idle() for stock in alive if stock is not None):
             raise

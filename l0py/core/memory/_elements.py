@@ -1,4 +1,4 @@
-"""Shapes and element types, and which of them a pointer parameter takes."""
+"""Checks shapes and dtypes, and decides which dtypes a kernel's pointer parameter accepts."""
 
 import math
 import operator
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 Shape: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
-# By OpenCL C type: the size of one, and the dtypes that hold it. Any other pointer takes every dtype.
+# By the OpenCL C type that a pointer points to: its size in bytes, and the dtypes that the pointer accepts. A
+# pointer to any other type accepts every dtype.
 _POINTEES = {
     "short": (2, ("int16", "bfloat16")),
     "ushort": (2, ("uint16", "bfloat16", "float16")),
@@ -38,12 +39,15 @@ _ANY = 0xFFFFFFFF
 
 @lru_cache(maxsize=256)
 def element_bit(dtype: np.dtype[Any]) -> int:
-    """One bit for a plain dtype. A record has them all, as a kernel may read it field by field."""
+    """Return the dtype's bit, for testing against a mask from `pointee`.
+
+    A structured dtype has every bit set, since a kernel may read it field by field.
+    """
     return _ANY if issubclass(dtype.type, np.void) else _BITS.get(dtype.name, 1)
 
 
 def pointee(source_type: str | None) -> tuple[int, int, str]:
-    """The element bits that a pointer takes, the alignment that it needs, and its usual dtype."""
+    """For an OpenCL C pointer type, return its mask of accepted dtypes, alignment and usual dtype."""
     text = re.sub(r"\b(const|volatile|restrict)\b|\s", "", source_type or "").replace("unsigned", "u")
     match = re.fullmatch(rf"({'|'.join(_POINTEES)})(2|3|4|8|16)?\*", text)
     if not match:
@@ -54,19 +58,21 @@ def pointee(source_type: str | None) -> tuple[int, int, str]:
 
 
 def real_pointee(parameter: "Parameter") -> tuple[int, int, str]:
-    """As `pointee`, but behind a typedef, or with no source type, it goes by the module's own types."""
+    """Like `pointee`, but fall back on the SPIR-V types if the source type is missing or is a typedef."""
     from l0py.spirv._records import pointer_use
 
     elements, alignment, dtype = pointee(parameter.source_type)
     use = pointer_use(parameter)
-    # A pointer to bytes takes every dtype, even where an optimizer has retyped it after its accesses.
+    # A pointer that was declared as char* or void* accepts every dtype, even if an optimizer has changed its
+    # SPIR-V type to match the accesses through it.
     if not dtype and use.element and not re.search(r"\b(u?char\d*|void)\b", parameter.source_type or ""):
         # SPIR-V's integers have no sign.
         names = [str(use.element), f"u{use.element}"]
         dtypes = [each for name in names if name in _POINTEES for each in _POINTEES[name][1]]
         if dtypes:
             elements, dtype = sum(_BITS[each] for each in set(dtypes)), dtypes[0]
-        # An optimizer moves a few bytes, such as a pixel behind a typedef, as one integer.
+        # An optimizer turns an access to a few bytes, such as a typedef of uchar4, into one to an integer. So
+        # an integer pointer accepts uint8 too.
         if use.element.kind == "integer":
             elements |= element_bit(np.dtype(np.uint8))
     return elements, max(alignment, use.alignment), dtype
@@ -105,7 +111,7 @@ def checked_layout(shape: Shape, dtype: DTypeLike) -> tuple[tuple[int, ...], np.
 
 
 def element_bytes(dtype: np.dtype[Any], value: Any) -> bytes:
-    """One element, refusing a value that the type would change beyond rounding."""
+    """Encode a fill value as one element of `dtype`. Rounding is allowed, but any other change is refused."""
     from l0py.spirv._scalar_type import Scalar
     from l0py.spirv._scalars import Refusal, encode
 
@@ -134,7 +140,7 @@ def element_bytes(dtype: np.dtype[Any], value: Any) -> bytes:
         if isinstance(error, ArgumentError):
             raise
         raise ArgumentError(
-            f"The buffer holds {dtype}, but fill got {value!r}, which is not one of them."
+            f"The buffer holds {dtype}, but fill got {value!r}, which is not a value of that type."
         ) from None
 
 

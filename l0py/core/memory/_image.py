@@ -25,7 +25,10 @@ _FILTERS = ("nearest", "linear")
 
 
 class Image(Resource):
-    """A 1D, 2D or 3D image, or an image array, in the device's own layout. It comes from `Context.image`."""
+    """A 1D, 2D or 3D image, or an array of images, stored in the device's own layout.
+
+    Make one with `Context.image`, and move pixels in and out with a command list's `copy` or `copy_region`.
+    """
 
     __module__ = "l0py"
     __slots__ = ("_device", "_format", "_layers", "_shape", "_state")
@@ -37,7 +40,7 @@ class Image(Resource):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The sides in pixels, in NumPy's order: (depth, height, width). An array's layers come first."""
+        """The size in pixels, in NumPy's order: (depth, height, width). An array's layers come first."""
         return self._shape
 
     @property
@@ -47,32 +50,36 @@ class Image(Resource):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The type of a channel."""
+        """The NumPy type of one channel."""
         return np.dtype(self._format.dtype)
 
     @property
     def channels(self) -> int:
-        """The channels in a pixel: 1 (R), 2 (RG) or 4 (RGBA)."""
+        """The number of channels in a pixel: 1 (R), 2 (RG) or 4 (RGBA)."""
         return self._format.channels
 
     @property
     def normalized(self) -> bool:
-        """Whether kernels see its integers as fractions."""
+        """Whether kernels see the integer channels as fractions, from 0 to 1, or from -1 to 1 if signed."""
         return self._format.normalized
 
     @property
     def nbytes(self) -> int:
-        """The size of its pixels when they are tightly packed."""
+        """The size of the pixels in bytes, when they are tightly packed."""
         return math.prod(self._shape) * self.channels * self.dtype.itemsize
 
     @property
     def device(self) -> Device:
-        """The device that holds it."""
+        """The device that the image is on."""
         return self._device
 
     def numpy(self, timeout: float | None = None) -> NDArray[Any]:
-        """Wait for submitted work that uses the image, and return its pixels with a last axis of channels."""
-        state = getattr(self, "_state", None)  # First, as another thread may close the image.
+        """Wait for submitted work that uses the image, and return a copy of its pixels.
+
+        The array has the shape `(*shape, channels)`. Raises `WaitTimeoutError` after `timeout` seconds.
+        """
+        # Read this before the check below, since another thread may close the image in between.
+        state = getattr(self, "_state", None)
         native = open_native(self)
         state = cast("ContextState", state)
         timeout = wait_for_users((native,), state.scope, timeout)
@@ -81,7 +88,7 @@ class Image(Resource):
         return array
 
     def close(self) -> None:
-        """Give up this claim, without waiting. Work that uses the image keeps it."""
+        """Release the image. Returns at once; unfinished work that uses the image keeps it alive."""
         super().close()
         self._state = None  # type: ignore[assignment]
 
@@ -90,7 +97,10 @@ class Image(Resource):
 
 
 class Sampler(Resource):
-    """How a kernel reads an image between and beyond its pixels. It comes from `Context.sampler`."""
+    """The settings with which a kernel reads an image: filtering, and coordinates outside the image.
+
+    Make one with `Context.sampler`, and pass it for a `sampler_t` parameter.
+    """
 
     __module__ = "l0py"
     __slots__ = ("_settings",)
@@ -101,7 +111,7 @@ class Sampler(Resource):
 
 
 def sampler_settings(sampler: Sampler) -> dict[str, object]:
-    """The arguments of `Context.sampler` that make another like it."""
+    """The arguments with which `Context.sampler` makes an equal sampler."""
     addressing, filter, *normalized = sampler._settings.split()  # noqa: SLF001
     return {"addressing": addressing, "filter": filter, "normalized": bool(normalized)}
 
@@ -158,7 +168,7 @@ def _checked_layers(device: Device, sides: tuple[int, ...], layers: object) -> i
 
 
 def image_mismatch(parameter: Parameter, image: Image) -> str | None:
-    """Why a kernel's image parameter can't take this image, if that is so."""
+    """Return the reason why the kernel's image parameter can't take this image, or None if it can."""
     if image.layers is None:
         if len(image.shape) == parameter.image_dimensions:
             return None

@@ -1,4 +1,4 @@
-"""Decides which of a module's declarations its driver gets to see."""
+"""Removes or rewrites the declarations in a module that the device's driver would fail on."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from l0py.spirv._records import ModuleInfo
 
 
 def adapted(device: Device, codes: Sequence[bytes], modules: Sequence[ModuleInfo]) -> list[bytes]:
-    """The code to build for each module. Most modules come back unchanged."""
+    """Return the SPIR-V to give the driver for each module. Most modules come back unchanged."""
     problems = {
         name: parameter_problem(device, kernel) for info in modules for name, kernel in info.kernels.items()
     }
@@ -20,10 +20,12 @@ def adapted(device: Device, codes: Sequence[bytes], modules: Sequence[ModuleInfo
     definitions = Counter(name for info in modules for name in info.globals)
     results = []
     for code, info in zip(codes, modules, strict=True):
-        # One such kernel makes a driver refuse the whole module, or crash on it.
+        # A single kernel with a parameter that the driver mishandles makes it refuse the whole module, or
+        # crash.
         if refused := {name for name in info.kernels if problems[name]}:
             code = _adapt.without_kernels(code, refused)
-        # Intel's CPU runtime refuses the capability. The signature keeps the largest group for launches.
+        # Intel's CPU runtime refuses this capability. The kernel's Signature still has the maximum work-group
+        # size that the attribute declared, so launches are checked against it.
         if "KernelAttributesINTEL" in info.capabilities and device.type == "cpu":
             code = _adapt.without_kernel_attributes(code)
         if hides_vector_compute(device, info):

@@ -1,7 +1,8 @@
-"""Applies an archive's settings to a load, and picks the machine code that suits it.
+"""Merges an archive's stored settings with the arguments of `load_module`, and picks its machine code.
 
-The invariant: stored machine code is loaded only if the driver would otherwise be given the very SPIR-V and
-options that it was compiled from. So no setting is compared by itself, and none can be overlooked.
+Invariant: stored machine code is used only if it was compiled from exactly the SPIR-V and options that the
+driver would otherwise get. Comparing that final input, instead of each setting, means that no setting can be
+overlooked.
 """
 
 from __future__ import annotations
@@ -18,11 +19,15 @@ from l0py.spirv._records import ModuleInfo
 def constants(
     archive: Archive, info: ModuleInfo, given: Mapping[Any, object] | None
 ) -> Mapping[Any, object] | None:
-    """Name the archive's constants again, or l0py would choose those of <l0py/matrix.h> by the device."""
+    """Add the named constants that the archive was built with to those that the caller gave.
+
+    Their values are already in the SPIR-V. But unless they are also given by name, `_tiles` would choose new
+    values for the constants of <l0py/matrix.h> to suit the device.
+    """
     if not archive.constants or not isinstance(given, Mapping | None):
         return given
     given = given or {}
-    # The other keys are for linked modules, or are refused later.
+    # Keys that this module doesn't declare belong to linked modules, or are refused later.
     own = {key: value for key, value in given.items() if key in info.named_constants or key in info.constants}
     overridden = assign(info, own)
     stored = (info.named_constants[name] for name in archive.constants if name in info.named_constants)
@@ -36,7 +41,7 @@ def sub_group_size(archive: Archive, given: int | Mapping[str, int] | None) -> i
 
 
 def options(archive: Archive, given: str) -> str:
-    """The caller's are added to the archive's, unless they repeat them."""
+    """Append the caller's options to the archive's, unless the two are the same."""
     repeats = given.split() == archive.options.split()
     return archive.options if repeats else f"{archive.options} {given}".strip()
 

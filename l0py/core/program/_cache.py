@@ -1,8 +1,8 @@
 """The on-disk cache of native binaries.
 
-Each of its files is a SHA-256 digest and a body. The digest covers the key too, so a damaged, renamed or
-older file never matches. A binary's body is the size of the build log (4 bytes, little-endian), the log and
-the binary.
+Each file holds a SHA-256 digest followed by a body. The digest covers the key as well as the body, so a file
+that is damaged, renamed or in an older format counts as a miss. For a native binary, the body is the length
+of the build log (4 bytes, little-endian), the log, and the binary.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ _FORMAT = 2
 _SUFFIX = ".l0bin"
 _DIGEST_SIZE = 32
 _DEFAULT_MEGABYTES = 512
-_FILES_PER_WRITE = 128  # How many files a write looks at, on average, to keep the size limit.
+_FILES_PER_WRITE = 128  # How many files a write examines, on average, to enforce the size limit.
 
 
 class CacheFile:
@@ -44,11 +44,12 @@ class CacheFile:
         return body if digest == self._digest(body) else None
 
     def store(self, body: bytes) -> None:
-        """Stores it if it can. A cache that is full, read-only or being cleared fails no program."""
+        """Store `body` if possible. A cache that is full, read-only or being cleared raises no error."""
         size = _DIGEST_SIZE + len(body)
         if size > self._limit:
             return
-        # With the same suffix, what a killed process leaves behind is evicted in its turn.
+        # The temporary file has the usual suffix, so that it is evicted too if a killed process leaves it
+        # behind.
         partial = Path(self._folder, f"partial-{os.urandom(8).hex()}{_SUFFIX}")
         with contextlib.suppress(OSError):
             partial.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -61,9 +62,11 @@ class CacheFile:
         return hashlib.sha256(self._key + body).digest()
 
     def _evict(self, added: int) -> None:
-        """A large folder is measured only now and then: each time that about 1/128 of the limit is added.
+        """Delete the least recently used files until the folder is within its size limit.
 
-        Processes share no count of what they have added, so each write draws lots, weighted by its size.
+        Scanning a large folder is slow, so that is done only about once for each 1/128 of the limit that is
+        written. Processes share no counter, so each write scans at random, with a probability proportional to
+        its size.
         """
         with os.scandir(self._folder) as listing:
             files = list(itertools.islice(listing, _FILES_PER_WRITE))
@@ -88,7 +91,7 @@ class CacheEntry(CacheFile):
     """A native binary, with its build log."""
 
     def __init__(self, device: Device, codes: Sequence[bytes], options: str) -> None:
-        """`codes` have their constants and sub-group sizes written into them."""
+        """`codes` are the SPIR-V modules, with constants and sub-group sizes already written into them."""
         identity = device.properties
         facts = (
             (_FORMAT, device.backend, device.driver_version, device.api_version, sorted(device.extensions)),
@@ -100,7 +103,7 @@ class CacheEntry(CacheFile):
         super().__init__(hashlib.sha256(ascii(facts).encode()).digest())
 
     def read(self) -> tuple[bytes, str] | None:
-        """The binary and its build log."""
+        """Return the binary and its build log, or None on a miss."""
         if (body := self.load()) is None:
             return None
         end = 4 + int.from_bytes(body[:4], "little")
@@ -112,7 +115,7 @@ class CacheEntry(CacheFile):
 
 
 def _lot() -> float:
-    """A number from 0 to 1. The `random` module would disturb a program's seeded sequence."""
+    """A random number from 0 to 1. Using the `random` module would disturb a program's seeded sequence."""
     return int.from_bytes(os.urandom(4), "little") / 2**32
 
 

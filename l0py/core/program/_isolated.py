@@ -1,4 +1,4 @@
-"""Builds a module in a child process, which a compiler's crash or hang can take down without harm."""
+"""Builds a module in a child process, so that a compiler that crashes or hangs can't harm this one."""
 
 import contextlib
 import os
@@ -28,7 +28,7 @@ class BuildJob(NamedTuple):
 
 
 def build(job: BuildJob, timeout: float | None) -> tuple[bytes | None, str]:
-    """The native binary, where the device has them, and the build log."""
+    """Return the native binary, or None if the device has no native binaries, and the build log."""
     with tempfile.TemporaryFile() as answer:
         try:
             child = subprocess.run(
@@ -64,7 +64,8 @@ def serve() -> None:
         else:
             module = context.build(device, job.codes, job.options)
         for name in job.kernel_names:
-            # Some drivers leave part of the work until now. An error is the parent's to meet.
+            # Some drivers finish compiling only when a kernel is created, so a crash can come here. An
+            # ordinary error is ignored: the parent gets it when it creates that kernel.
             with contextlib.suppress(DriverError):
                 module.create_kernel(name).properties()
         result = module.binary() if "native_binaries" in job.device.features else None, module.log()

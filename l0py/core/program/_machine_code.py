@@ -1,4 +1,4 @@
-"""What a device's machine code shows of a kernel: its registers and its assembly."""
+"""Reads a kernel's register count and assembly from the machine code of an Intel GPU."""
 
 import dataclasses
 
@@ -14,7 +14,7 @@ def _is_readable(device: Device) -> bool:
 
 
 def figures(device: Device, module: NativeModule) -> dict[str, _zebin.KernelFigures]:
-    """The compiler's figures by kernel name. Level Zero has no query for some of them."""
+    """The compiler's figures by kernel name, read from the binary since Level Zero lacks some."""
     return _zebin.kernels(module.binary()) if _is_readable(device) else {}
 
 
@@ -33,6 +33,6 @@ def assembly(device: Device, kernel: NativeKernel, name: str) -> str:
             f"{name} has no assembly to show on {device.name}. That takes an Intel GPU with a driver from "
             "2023 or later. Without one, use: l0py inspect FILE --target PRODUCT --asm"
         )
-    from l0py._compiler import _ocloc  # It would slow every first load of a module down.
+    from l0py._compiler import _ocloc  # Imported here, so that loading a module doesn't pay for it.
 
     return _ocloc.find().assembly(binary, name)

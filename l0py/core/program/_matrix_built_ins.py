@@ -1,8 +1,8 @@
 """Checks a module's calls of Intel's matrix and 2D block built-ins against a device.
 
-Each of OpenCL C's built-ins is defined for one sub-group size, on devices whose smallest size that is.
-Intel's compiler doesn't pick that size for a matrix product, nor check it: it builds one in sub-groups of 32
-without a word.
+Each overload of these OpenCL C built-ins is defined for one sub-group size, and only on devices whose
+smallest sub-group size it is. Intel's compiler neither picks that size nor checks it: it silently builds a
+matrix product with sub-groups of 32.
 """
 
 from __future__ import annotations
@@ -43,7 +43,10 @@ def default_sizes(device: Device, modules: Iterable[tuple[bytes, ModuleInfo]]) -
 
 
 def warn_if_undefined(device: Device, name: str, size: int | None, defined: Mapping[str, set[int]]) -> None:
-    """It is no error, since the kernel may never reach those calls."""
+    """Warn if the kernel's built-ins are undefined at its sub-group size.
+
+    This is not an error, because the kernel may never reach those calls.
+    """
     if name not in defined or size is None:
         return
     smallest = min(device.sub_group_sizes)

@@ -1,4 +1,4 @@
-"""Modules."""
+"""The public Module class."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Module(Resource):
-    """SPIR-V that has been built for one device. It comes from `Context.load_module`."""
+    """A set of kernels and global variables, built for one device. Make one with `Context.load_module`."""
 
     __module__ = "l0py"
     __slots__ = ("_built",)
@@ -30,17 +30,17 @@ class Module(Resource):
 
     @property
     def device(self) -> Device:
-        """The device that it was built for."""
+        """The device that the module was built for."""
         return self._held().device
 
     @property
     def info(self) -> ModuleInfo:
-        """What `l0py.spirv.reflect` says of the module's source."""
+        """What `l0py.spirv.reflect` reports for the module's SPIR-V. Linked modules are left out."""
         return self._held().units[0].info
 
     @property
     def kernel_names(self) -> list[str]:
-        """The names of its kernels."""
+        """The names of the module's kernels, including those of linked modules."""
         return list(self._held().kernels)
 
     @property
@@ -50,33 +50,43 @@ class Module(Resource):
 
     @property
     def target(self) -> str | None:
-        """The target whose machine code was loaded from an archive, or None if none was."""
+        """The product, such as `bmg-g21`, whose machine code was loaded from an archive, or None."""
         return self._held().target
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. It is valid until this object is closed."""
+        """The `ze_module_handle_t` or `cl_program`, as an integer. It is valid until `close()`."""
         if self._held().checkers:
             raise unchecked_only("The handle")
         return super().handle
 
     def kernel(self, name: str) -> Kernel:
-        """The kernel of that name, with its sub-group size confirmed."""
+        """Return the kernel with this name.
+
+        Raises `ArgumentError` if the module has no such kernel, `UnsupportedError` if the device can't run
+        it, and `BuildError` if the driver didn't give it the sub-group size that was asked for.
+        """
         return new_kernel(self._held().kernel_handle(name))
 
     def global_variable(self, name: str) -> Buffer:
-        """A program-scope variable in global memory, as a buffer that keeps the module alive."""
+        """Return a program-scope `global` variable as a buffer. The buffer keeps the module alive.
+
+        Raises `ArgumentError` if the module has no variable with this name.
+        """
         return self._held().variable(name)
 
     def native_binary(self) -> bytes:
-        """The device's machine code, for `Context.load_native_module` or a disassembler."""
+        """Return the module's machine code, for `Context.load_native_module` or a disassembler.
+
+        Raises `UnsupportedError` if the module is checked, or the device lacks the feature `native_binaries`.
+        """
         require_feature(self.device, "native_binaries")
         if self._held().checkers:
             raise unchecked_only("The native binary")
         return self._held().native_binary()
 
     def close(self) -> None:
-        """Give up this claim. Its kernels and variables stay usable."""
+        """Release the module. Kernels and global variables that were taken from it stay usable."""
         super().close()
         self._built = None
 

@@ -20,17 +20,17 @@ if TYPE_CHECKING:
 
 
 class AbsentDevice(Device):
-    """A product, for the checks and rewriting that precede a build. It never reaches a user."""
+    """Stands in for an absent GPU while a module is checked and rewritten. Users never see one."""
 
     def __init__(self, product: Product) -> None:
         vars(self).update(_native=product, backend="level_zero", selector="absent", parent=None, _path=())
 
     def _ask(self) -> NativeDevice:
-        return self._native  # No driver starts, so the process can still fork.
+        return self._native  # Unlike Device, start no driver, so that the process can still fork.
 
 
 def absent_devices(targets: Iterable[str] | str) -> list[AbsentDevice]:
-    """A device for each distinct name. A string can hold several, with commas between."""
+    """Return a device for each distinct product in `targets`. A string may list several, with commas."""
     items = list(targets) if isinstance(targets, Iterable) and not isinstance(targets, str) else [targets]
     if not items or not all(isinstance(item, str) for item in items):
         raise ArgumentError(f'targets is a list of products, such as ["bmg-g21"], but got {targets!r}.')
@@ -53,7 +53,7 @@ class OfflineModule:
         self.device, self._ocloc = device, _ocloc.find()
         units = _program.read_units(device, [source])
         self._unit = unit = units[0]
-        # ocloc leaves an import open without a word.
+        # ocloc reports no error for an unresolved import.
         if imports := _refusals.unresolved([each.info for each in units]):
             raise BuildError(
                 f"{unit.label} imports {', '.join(imports)}, but a build for a target takes one whole "
@@ -68,7 +68,7 @@ class OfflineModule:
         defined = _matrix_built_ins.defined_sizes(device, [(codes[0], unit.info)])
         for name, figures in self._figures.items():
             _matrix_built_ins.warn_if_undefined(device, name, figures.sub_group_size, defined)
-            # The driver refuses the whole module for one such kernel.
+            # The driver refuses the whole module if one kernel uses too much local memory.
             _refusals.check_local_memory(device, name, figures.local_memory_size, self.log)
 
     def _compile(self, modules: Sequence[bytes], options: str) -> NativeCode:
@@ -80,12 +80,15 @@ class OfflineModule:
         return NativeCode(*target, self._ocloc.version, digest(*modules), options, log, binary)
 
     def check_sub_group_sizes(self) -> None:
-        """Confirm the sizes that the caller asked for. Other kernels may be meant for other products."""
+        """Check that the kernels got the sub-group sizes that the caller asked for.
+
+        The other kernels are not checked, since they may be meant for other products.
+        """
         for name in self._sizes:
             self.properties(name)
 
     def properties(self, name: str) -> KernelProperties:
-        """A kernel's properties, or the error that `Module.kernel` would raise."""
+        """Return a kernel's properties, or raise the error that `Module.kernel` would."""
         signature = self._unit.info.kernels[name]
         wanted = _program.wanted_size(signature, self._sizes)
         _refusals.check_kernel(self.device, signature)
@@ -98,7 +101,7 @@ class OfflineModule:
         return properties
 
     def _largest_group(self, figures: _zebin.KernelFigures) -> int:
-        """As the driver works it out. A group's threads must all fit into one Xe core."""
+        """The kernel's largest work-group, computed as the driver does: its threads must fit one Xe core."""
         topology, lanes = self.device.topology, figures.sub_group_size or 1
         threads = figures.threads_per_vector_engine or topology.threads_per_vector_engine or 1
         resident = lanes * threads * (topology.vector_engines_per_xe_core or 1)

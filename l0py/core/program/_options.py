@@ -1,4 +1,4 @@
-"""Checks build options, as drivers accept unknown ones in silence."""
+"""Checks build options, because drivers silently ignore those that they don't know."""
 
 import difflib
 import shlex
@@ -20,7 +20,7 @@ _FLAGS = frozenset(
     -cl-intel-128-GRF-per-thread -cl-intel-256-GRF-per-thread
     """.split()  # noqa: SIM905
 )
-# These have a value, after `=` or as the next word.
+# These options take a value, either after `=` or as the next word.
 _SETTINGS = frozenset({"-ze-opt-level", "-ze-exp-register-file-size", "-cl-std", "-igc_opts", "-Xfinalizer"})
 
 
@@ -41,7 +41,7 @@ def check_options(options: str) -> None:
         elif word not in _FLAGS:
             close = difflib.get_close_matches(name, _FLAGS | _SETTINGS, 1)
             raise ArgumentError(
-                f"The build option {word} is unknown, and a driver would ignore it in silence. "
+                f"The build option {word} is unknown, and a driver would silently ignore it. "
                 + (f"Did you mean {close[0]}? " if close else "")
-                + "To pass it all the same, call load_module with check_options=False."
+                + "To pass it anyway, call load_module with check_options=False."
             )

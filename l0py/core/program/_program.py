@@ -52,7 +52,7 @@ _T = TypeVar("_T")
 
 @dataclasses.dataclass(frozen=True)
 class SpirvUnit:
-    """One SPIR-V binary."""
+    """One SPIR-V module that has passed l0py's checks. `label` is its name in messages."""
 
     code: bytes
     label: str
@@ -64,7 +64,8 @@ class SpirvUnit:
         code, label, archive = _source.read_with_archive(source, debug)
         info = (_remembered if cache and _cache.is_enabled() else _reflect).parse(code, label)
         _refusals.check_module(device, info, label)
-        # A CPU's compiler takes vISA for its own assembly language. Only vISA has the constraint `rw`.
+        # A CPU's compiler would parse Intel's GPU assembly, vISA, as its own assembly language. vISA is
+        # recognized by the constraint `=rw`, which no other has.
         if (
             "SPV_INTEL_inline_assembly" in info.extensions
             and b"=rw" in code
@@ -76,7 +77,10 @@ class SpirvUnit:
 
 @dataclasses.dataclass
 class BuiltModule:
-    """A built module, with all that is needed to build it again. Kernels hold it."""
+    """A module that the driver has built, with all that is needed to build it again.
+
+    The public Module and its kernels share it. Constructing one runs the build.
+    """
 
     state: ContextState
     device: Device
@@ -119,7 +123,7 @@ class BuiltModule:
     def _build(self) -> tuple[NativeModule, str]:
         context, device = self.state.native, native_device(self.device)
         if stored := stored_code(self.device, self.units, self.codes, self.options):
-            # The driver has the last word on whether the code suits it.
+            # If the driver refuses the archive's machine code, fall through and build the SPIR-V.
             with contextlib.suppress(BuildError):
                 if self.isolated:
                     self._build_in_child(stored.binary)
@@ -140,7 +144,7 @@ class BuiltModule:
             log = module.log()
         else:
             module = context.load_native(device, binary, self.options)
-        # A binary with unresolved imports loads without a word, so it isn't kept.
+        # Don't cache a binary with unresolved imports: loading it later would report no error.
         if cache_entry and not _refusals.unresolved(self._infos):
             cache_entry.write(binary or module.binary(), log)
         return module, log
@@ -164,7 +168,7 @@ class BuiltModule:
 
     @functools.cached_property
     def _built_in_sizes(self) -> dict[str, set[int]]:
-        # A native binary comes with no codes.
+        # `codes` is empty for a module that was loaded from a native binary.
         return _matrix_built_ins.defined_sizes(self.device, zip(self.codes, self._infos, strict=False))
 
     def kernel_handle(self, name: str) -> KernelHandle:
@@ -204,7 +208,7 @@ class BuiltModule:
         return handle
 
     def _for_large_buffers(self, name: str) -> BuiltModule:
-        """Without the option, a kernel cuts offsets to 32 bits."""
+        """Rebuild the module for buffers over 4 GB. By default, kernels truncate offsets to 32 bits."""
         if self.binary is not None or self._declared:
             raise ArgumentError(
                 f"{name} got a buffer over 4 GB, which it would misread. A native binary, or a module with "
@@ -239,7 +243,7 @@ class BuiltModule:
 
 
 def wanted_size(kernel: Signature, sizes: Mapping[str, int]) -> int | None:
-    """The sub-group size that the kernel must have, by its source or by the caller's wish."""
+    """The sub-group size that the kernel's source requires or the caller asked for, if either did."""
     required = kernel.required_sub_group_size
     wanted = sizes.get(kernel.name, required)
     if required not in (None, wanted):
@@ -263,7 +267,7 @@ def confirm_size(name: str, wanted: int | None, built: KernelProperties, log: st
 def read_units(
     device: Device, sources: Sequence[Source], cache: bool = False, debug: bool = False
 ) -> list[SpirvUnit]:
-    """The modules, and SYCL's bfloat16 conversions where they import those and have none of their own."""
+    """Read and check the modules. Add l0py's own bfloat16 conversions if a SYCL module needs them."""
     units = [SpirvUnit.read(source, device, cache, debug) for source in sources]
     missing = _refusals.unresolved([unit.info for unit in units])
     if "linking" in device.features and any(name.startswith(_SYCL_BFLOAT16) for name in missing):
@@ -283,7 +287,7 @@ def prepare(
     options: str,
     check: bool,
 ) -> tuple[list[bytes], dict[str, int], str]:
-    """What the compiler is to get: each unit's code, the size asked of each kernel, and the options."""
+    """Return the compiler's input: each unit's SPIR-V, the sub-group sizes by kernel, and the options."""
     check_given_options(options, check)
     if any(unit.archive for unit in units):
         from l0py.core.program import _archives
@@ -300,7 +304,7 @@ def prepare(
 def stored_code(
     device: Device, units: Sequence[SpirvUnit], codes: Sequence[bytes], options: str
 ) -> NativeCode | None:
-    """An archive's machine code for what `prepare` gave."""
+    """Return the archive's machine code for the `codes` and `options` from `prepare`, or None."""
     if units[0].archive is None:
         return None
     from l0py.core.program import _archives
@@ -316,7 +320,7 @@ def check_given_options(options: str, check: bool) -> None:
 
 
 def full_options(device: Device, units: Sequence[SpirvUnit], options: str) -> str:
-    """The caller's options, and those that the modules need."""
+    """Return the caller's options plus those that the modules need on this device."""
     needed = native_device(device).options_for(
         esimd=any(kernel.esimd for unit in units for kernel in unit.info.kernels.values()),
         variables=any(unit.info.globals for unit in units),
@@ -342,7 +346,7 @@ def specialize(
     constants: Mapping[Any, object] | None,
     sub_group_size: int | Mapping[str, int] | None,
 ) -> tuple[list[bytes], dict[str, int]]:
-    """Each unit's code with the constants and sub-group sizes in it, and the size asked of each kernel."""
+    """Write constants and sub-group sizes into each unit. Return the SPIR-V, and the sizes by kernel."""
     names = [name for unit in units for name in unit.info.kernels]
     counts = Counter(names)
     if len(counts) < len(names):
@@ -383,7 +387,7 @@ def specialize(
 def _constants_of(
     unit: SpirvUnit, units: Sequence[SpirvUnit], constants: Mapping[Any, object] | None
 ) -> Mapping[Any, object] | None:
-    """Those that the unit declares. The first also gets any that no unit does, to refuse them."""
+    """The constants that `unit` declares. The first unit also gets the unknown ones, and so refuses them."""
     if len(units) == 1 or not isinstance(constants, Mapping):
         return constants
 

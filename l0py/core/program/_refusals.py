@@ -1,4 +1,4 @@
-"""Says why a device can't build a module or run a kernel, since drivers seldom do."""
+"""Explains why a device can't build a module or run a kernel, which drivers seldom do themselves."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ from l0py.spirv._records import (
     unusual_form,
 )
 
-# The 2022 driver reports SPIR-V 1.2 and builds later modules, so only versions beyond this are refused.
+# Modules up to this SPIR-V version go to the driver whatever version it reports, because the 2022 driver
+# reports 1.2 and builds later ones too.
 _ALWAYS_TRIED = (1, 4)
 _SYCL_LIBRARY = "__devicelib_"
 _ASSERT = ("__assert_fail", "__devicelib_assert_fail")
@@ -46,7 +47,7 @@ _FORMS: dict[UnusualForm, tuple[str, str]] = {
 
 
 def check_module(device: Device, info: ModuleInfo, label: str) -> None:
-    """Refuse a module that must not reach the device's compiler."""
+    """Refuse a module that the device's compiler can't build, or might crash on."""
     reported = device.module_properties.spirv_version or (0, 0)
     if info.version > max(reported, _ALWAYS_TRIED):
         raise UnsupportedError(
@@ -76,9 +77,10 @@ def _shown_extensions(device: Device, info: ModuleInfo) -> list[str]:
 
 
 def hides_vector_compute(device: Device, info: ModuleInfo) -> bool:
-    """Whether to keep ESIMD's extension from a CPU runtime, which refuses it.
+    """Whether to remove the extension SPV_INTEL_vector_compute, which CPU runtimes refuse.
 
-    Triton declares it only for vectors of unusual lengths, such as one element, and the runtimes build those.
+    The extension belongs to ESIMD, but Triton declares it just to use vectors of unusual lengths, such as one
+    element. CPU runtimes can build those.
     """
     used = {"VectorAnyINTEL", "VectorComputeINTEL"}.intersection(info.capabilities)
     return device.type == "cpu" and used == {"VectorAnyINTEL"}
@@ -95,7 +97,10 @@ def check_kernel(device: Device, kernel: Signature) -> None:
 
 
 def check_local_memory(device: Device, name: str, size: int, log: str) -> None:
-    """Refuse a built kernel by the size that the driver reports, since its compiler can drop a variable."""
+    """Refuse a built kernel that uses too much local memory.
+
+    `size` is the driver's figure and not the SPIR-V's, because the compiler can optimize a variable away.
+    """
     problem = _local_memory_problem(device, name, size)
     if problem is None:
         return
@@ -113,8 +118,8 @@ def parameter_problem(device: Device, kernel: Signature) -> str | None:
             what, remedy = _FORMS[form]
             return (
                 f"{kernel.name} can't run on {device.name}. Its parameter "
-                f"{parameter.name or f'#{parameter.index}'} (`{parameter.declaration}`) is {what}, "
-                f"which the driver doesn't pass rightly. {remedy}"
+                f"{parameter.name or f'#{parameter.index}'} (`{parameter.declaration}`) is {what}, which "
+                f"the driver doesn't pass correctly. {remedy}"
             )
     return None
 
@@ -130,7 +135,7 @@ def unresolved(modules: Sequence[ModuleInfo]) -> list[str]:
 def build_failure(
     device: Device, modules: Sequence[ModuleInfo], label: str, error: BuildError | DriverError
 ) -> BuildError | DriverError:
-    """The error to raise for a failed build, with every cause that the modules show."""
+    """Return the error for a failed build, naming every likely cause that can be found in the modules."""
     kernels = [kernel for info in modules for kernel in info.kernels.values()]
     sizes = (_local_memory_problem(device, kernel.name, kernel.local_memory_size) for kernel in kernels)
     local = next(filter(None, sizes), None)
@@ -154,7 +159,7 @@ def build_failure(
 def kernel_failure(
     modules: Sequence[ModuleInfo], name: str, error: DriverError, log: str
 ) -> BuildError | DriverError:
-    """The error to raise where the driver built the modules, but has no such kernel to give."""
+    """Return the error for a kernel that the driver can't create, although it built the modules."""
     problem = _import_problem(modules, log)
     return BuildError(f"{name} can't be linked. {problem}", log) if problem else error
 
@@ -170,10 +175,13 @@ def _extension_problem(modules: Sequence[ModuleInfo], log: str) -> str | None:
 
 
 def _import_problem(modules: Sequence[ModuleInfo], log: str) -> str | None:
-    """A name doesn't tell whether the driver has the symbol, so any import that its log mentions counts."""
+    """Name the unresolved imports, or return None if there are none.
+
+    An import's name doesn't show whether the driver defines it, so any import that the log mentions counts.
+    """
     mentioned = set(re.findall(r"[\w.$]+", log)).difference(*(info.exports for info in modules))
     imports = [name for info in modules for name in (*info.imports, *presumed_built_ins(info))]
-    # No module can define the compiler's own functions. Its log says why it refuses one.
+    # Linking can't supply the compiler's own __builtin_IB_ functions, and the log says why one was refused.
     blamed = [name for name in imports if name in mentioned and not name.startswith("__builtin_IB_")]
     names = list(dict.fromkeys(blamed + unresolved(modules)))
     if not names:

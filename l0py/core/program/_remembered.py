@@ -1,7 +1,8 @@
-"""Remembers what checking a module found, so that a later load of the same bytes needn't check them again.
+"""Caches the result of validating a SPIR-V module, so that loading the same bytes again skips the work.
 
-The key is the module's bytes and the checker's own source, so a record never outlives the code that made it.
-Only a module that has passed has one. What depends on the device or on the call is checked at every load.
+The key covers the module's bytes and the source of `l0py.spirv`, so a change to the validator invalidates
+every record. Only valid modules are recorded. Checks that depend on the device or on the arguments of
+`load_module` still run at every load.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ _FOREIGN_CLASSES = {("numpy", "dtype"), ("ml_dtypes", "bfloat16")}
 
 
 class _RecordReader(pickle.Unpickler):
-    """Makes the checker's own records, and can call nothing else."""
+    """Unpickles the classes of `l0py.spirv` and dtypes only, so that a cache file can't run other code."""
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) in _FOREIGN_CLASSES:
@@ -46,13 +47,13 @@ def _checker() -> bytes:
 
 
 def parse(code: bytes, label: str) -> ModuleInfo:
-    """What `_reflect.parse` gives, from the cache if it is there."""
+    """Return the result of `_reflect.parse`, from the cache if it is there."""
     file = _cache.CacheFile(hashlib.sha256(_checker() + code).digest(), "checked-")
     if body := file.load():
         with contextlib.suppress(pickle.UnpicklingError):
             remembered: ModuleInfo = _RecordReader(io.BytesIO(body)).load()
             return remembered
     info = _reflect.parse(code, label)
-    with contextlib.suppress(RecursionError):  # Types can nest more deeply than pickle follows.
+    with contextlib.suppress(RecursionError):  # A module's types can nest too deeply for pickle.
         file.store(pickle.dumps(info, _PROTOCOL))
     return info

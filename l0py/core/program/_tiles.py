@@ -1,7 +1,9 @@
-"""Fits a module on <l0py/matrix.h> to a device's matrix hardware.
+"""Chooses how a module that uses <l0py/matrix.h> does its matrix operations on a device.
 
-Such a module holds every path, and four specialization constants select one. The invariant is
-that each kernel which uses tiles runs in full sub-groups of `tile_columns` work-items, and that the driver
+The header compiles every implementation, or "path", into the module: XMX instructions, 2D block loads and
+plain code. Four specialization constants select among them.
+
+Invariant: each kernel that uses tiles runs in full sub-groups of `tile_columns` work-items, and the driver
 sees a call of one of Intel's built-ins only if the device has that built-in.
 """
 
@@ -19,7 +21,8 @@ from l0py.spirv._rewrite import checked_size
 
 _COLUMNS, _SHUFFLES = "tile_columns", "tile_shuffles"
 _SIZES = (8, 16, 32)
-# By constant: the feature that it uses, and the sub-group sizes for which the built-ins exist.
+# For each constant that turns a path on: the device feature that the path needs, and the sub-group sizes that
+# its built-ins exist for.
 _PATHS = {"tile_xmx": ("xmx", (8, 16)), "tile_block_2d": ("block_2d", (16,))}
 
 
@@ -57,7 +60,8 @@ def choose_path(
 
 
 def _kernels_with_tiles(modules: Sequence[tuple[bytes, ModuleInfo]]) -> list[Signature]:
-    # Calls are not followed inside another module, so any function that a module with tiles exports counts.
+    # Calls are not followed across modules, so assume that any function exported by a module with tiles uses
+    # them.
     exported = {name for _, info in modules if _has_tiles(info) for name in info.exports}
     return [
         info.kernels[name]
@@ -70,7 +74,8 @@ def _columns(device: Device, kernels: Sequence[Signature], asked: Mapping[str, i
     if len(set(asked.values())) > 1:
         sizes = ", ".join(f"{size} for {name}" for name, size in asked.items())
         raise ArgumentError(f"A module's kernels that use tiles share one sub-group size, but got {sizes}.")
-    # Narrow tiles leave a GPU's work-items the most registers. A CPU's widest vector holds 16 floats.
+    # On a GPU, prefer narrow tiles, which leave each work-item the most registers. On a CPU, prefer 16, the
+    # number of floats in its widest vector.
     wanted = list(asked.values()) or ((16, 8, 32) if device.type == "cpu" else _SIZES)
     possible = [size for size in wanted if size in _SIZES and size in device.sub_group_sizes]
     if not possible:
@@ -92,7 +97,7 @@ def _columns(device: Device, kernels: Sequence[Signature], asked: Mapping[str, i
 
 
 def without_other_paths(code: bytes, info: ModuleInfo, constants: Mapping[Any, object] | None) -> bytes:
-    """Remove the built-ins of the paths that `choose_path` didn't put into `constants`."""
+    """Remove the calls of Intel's built-ins from the paths that `choose_path` turned off."""
     if not _has_tiles(info) or not constants:
         return code
     in_use = {

@@ -1,7 +1,8 @@
-"""Keeps the faults of checked kernels from the end of their launches until a wait raises them.
+"""Stores the faults that checked kernels report, until a wait raises them as KernelError.
 
-Invariant: a launch's report is read when l0py first learns that the launch has finished, which is before the
-launch can run again. So no wait returns while a launch that it has waited for has a fault that wasn't raised.
+Invariant: l0py reads a launch's report as soon as it learns that the launch has finished, and so before the
+launch can run again. A wait therefore never returns normally while a launch that it waited for has a fault
+that hasn't been raised.
 """
 
 import warnings
@@ -14,15 +15,15 @@ _MOST_LISTED = 4
 
 
 class Reporter(Native):
-    """What the work of a checked launch holds."""
+    """The report of a checked launch. The launch's work holds it among its other native objects."""
 
     def read_into(self, log: "FaultLog") -> None:
-        """Moves what the finished launch has reported to the log, and leaves the report empty."""
+        """Move the faults of the finished launch to `log`, and clear the report for the next execution."""
         raise NotImplementedError
 
 
 class FaultLog:
-    """A context has one. Its size is bounded, however many launches fail before the next wait."""
+    """A context's faults that have yet to be raised. It keeps the first few, and only counts the rest."""
 
     def __init__(self) -> None:
         self._errors: list[KernelError] = []
@@ -43,7 +44,7 @@ class FaultLog:
         self._gaps.append(message)
 
     def deliver(self) -> None:
-        """Warns of what couldn't be checked, and raises the first fault, with the later ones as notes."""
+        """Warn about accesses that couldn't be checked. Raise the first fault, with later ones as notes."""
         gaps, self._gaps = self._gaps, []
         for message in gaps:
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -51,7 +52,8 @@ class FaultLog:
             try:
                 raise error
             finally:
-                del error  # Its traceback has this frame.
+                # The traceback refers to this frame, so keeping the variable would make a reference cycle.
+                del error
 
     def _take(self) -> KernelError | None:
         errors, unlisted, self._errors, self._unlisted = self._errors, self._unlisted, [], 0

@@ -270,7 +270,7 @@ def test_an_unusual_parameter_arrives_or_is_named(ctx, now, form):
         now.launch(module.kernel("odd"), out, argument_for(ctx, form), **ONE)
         expect(out, np.int32([4]))
         return
-    named = r"odd can't run on .* Its parameter value \(`.*`\) is .*, which the driver doesn't pass rightly"
+    named = r"odd can't run on .* Its parameter value \(`.*`\) is .*, which the driver doesn't pass correctly"
     with pytest.raises(l0py.UnsupportedError, match=named):
         module.kernel("odd")
     with pytest.raises(l0py.UnsupportedError, match=named):

@@ -1,4 +1,7 @@
-"""The host's side of checked kernels. docs/checks-design.md explains it. This file only reads the option."""
+"""The host side of checked kernels, which docs/checks-design.md explains.
+
+This file only interprets the option `checked=`. The rest is imported when a checked module is loaded.
+"""
 
 import os
 from typing import Literal, TypeAlias
@@ -11,7 +14,7 @@ SETTING_LEVELS: dict[str, bool | Literal["all"]] = {"": False, "0": False, "1": 
 
 
 def check_level(checked: object) -> bool | Literal["all"]:
-    """What `checked=` comes to. None leaves the choice to the environment."""
+    """Validate `checked=`, and return False, True or "all". For None, L0PY_CHECKED decides."""
     if checked is None:
         setting = os.environ.get("L0PY_CHECKED", "")
         if setting not in SETTING_LEVELS:

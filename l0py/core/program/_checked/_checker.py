@@ -1,4 +1,4 @@
-"""Instruments modules, and gives each launch of a checked kernel its table and its report."""
+"""Adds checks to modules, and sets up the object table and the fault report for each checked launch."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ class Unit(Protocol):
 def instrumented(
     state: ContextState, device: Device, units: Sequence[Unit], codes: Sequence[bytes], tracks: bool
 ) -> tuple[list[bytes], dict[str, Checker]]:
-    """The checked code, in which the units are linked, and a checker for each kernel."""
+    """Link the units and add the checks. Return the resulting code, and a Checker for each kernel by name.
+
+    With `tracks`, the checks also look for data races and uninitialized reads.
+    """
     for feature in ("addresses", "host_memory"):
         require_feature(device, feature, "Checked kernels need that. Load the module with checked=False.")
     if tracks:
@@ -50,7 +53,7 @@ def instrumented(
 
 
 class Checker:
-    """One checked kernel of a module. All its handles share it."""
+    """Prepares the launches of one checked kernel. Every Kernel object for that kernel shares it."""
 
     hidden_count = HIDDEN_PARAMETERS
 
@@ -63,7 +66,7 @@ class Checker:
     def launching(
         self, commands: object, in_order: bool, extents: list[Any], groups: int | None, may_be_held: bool
     ) -> Iterator[Run]:
-        """Within this, the caller appends the commands that set the scratch up, and then the launch."""
+        """Prepare a launch. Inside the `with`, append the scratch's set-up commands, then the launch."""
         table = Table(self.plan, self.signature, [Extent(*each) for each in extents])
         shadows = [shadow for index in table.extents if (shadow := self._shadow(table, index)) is not None]
         shared = list_scratch(commands)
@@ -75,7 +78,10 @@ class Checker:
             yield Run(self, table.extents, scratch, shadows, may_be_held)
 
     def _shadow(self, table: Table, index: int) -> Buffer | None:
-        """The flags of a buffer in which some bytes may be unwritten."""
+        """Return the buffer's shadow, which has a "written" flag for each byte, or None if none is needed.
+
+        A buffer needs a shadow while some of its bytes may still be uninitialized.
+        """
         extent, device = table.extents[index], self._pool.device
         contents = extent.contents
         if contents is None:
@@ -93,7 +99,7 @@ class Checker:
 
 
 class Run(Reporter):
-    """One launch on one list. A recorded list runs it any number of times, but never twice at once."""
+    """One checked launch on one list. A recorded list can execute it many times, but never twice at once."""
 
     def __init__(
         self,
@@ -129,7 +135,11 @@ class Run(Reporter):
                 return
 
     def _still_holds(self, fault: Any) -> bool:
-        """A launch that ran long after it was appended can have read what a later call wrote."""
+        """Whether to report the fault, given what has been written since the launch was appended.
+
+        A launch that waits for an event can run after a later call has initialized the memory. Its table is
+        then out of date, and a read of that memory is no fault.
+        """
         if not self._may_be_held or KINDS[fault["kind"] - 1] != "uninitialized" or not fault["tag"] & GLOBAL:
             return True
         extent = self._extents[int(fault["tag"]) & INDEX]

@@ -1,4 +1,4 @@
-"""Puts a checked launch's report into words."""
+"""Turns the fault report of a checked launch into a KernelError or a warning."""
 
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ _GAPS = {
 
 
 class _Memory(NamedTuple):
-    """What a message says of the object that a pointer came from."""
+    """How a message names the buffer or variable that a faulting pointer was derived from."""
 
     name: str
     itemsize: int = 1
@@ -75,7 +75,7 @@ def _where(line: Line | None) -> str:
 
 
 def _assertion(plan: KernelPlan, tag: int, line: Line | None) -> tuple[str, Line | None]:
-    """<l0py/assert.h> makes a string of the line, the file and the condition."""
+    """Return the failed condition and its line, from the string that <l0py/assert.h> stores."""
     text = next((each.text for each in plan.variables if each.tag == tag), None) or b""
     match text.rstrip(b"\0").decode(errors="replace").split("\n", 2):
         case number, file, condition if number.isdecimal():
@@ -100,7 +100,7 @@ def _memory(signature: Signature, plan: KernelPlan, extents: dict[int, Extent], 
         return _Memory("buffer", extents[index].itemsize, title=title)
     else:
         variable = plan.variables[index - plan.parameter_count]
-    # Compilers put the kernel's name before that of its local variable.
+    # Compilers prefix the name of a local variable with the name of its kernel.
     name = (variable.name or "variable").removeprefix(f"{signature.name}.")
     is_own = variable.is_parameter and any(name == each.name for each in signature.parameters)
     space = "private" if tag & layout.PRIVATE else "local" if tag & layout.LOCAL else "module's"
@@ -109,7 +109,7 @@ def _memory(signature: Signature, plan: KernelPlan, extents: dict[int, Extent], 
 
 
 def _access(memory: _Memory, fault: Any) -> str:
-    """The elements, or else the bytes."""
+    """Describe the access as elements, such as `x[3]`, or as bytes if it doesn't cover whole elements."""
     offset, nbytes, itemsize = int(fault["offset"]), int(fault["bytes"]), memory.itemsize
     if not fault["tag"] & (layout.GLOBAL | layout.LOCAL | layout.PRIVATE):
         return f"{_counted(nbytes, 'byte')} through {memory.name}"

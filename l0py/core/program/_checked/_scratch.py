@@ -1,4 +1,4 @@
-"""The memory that checked launches need for themselves."""
+"""Allocates and reuses the scratch memory of checked launches: reports, object tables and race cells."""
 
 import threading
 import weakref
@@ -20,7 +20,7 @@ _LEAST_TABLE = 2048
 
 
 class _Pair(NamedTuple):
-    """`host` has a report and then a table, and `device` has room for a copy of the table."""
+    """A host buffer that holds a report followed by a table, and a device buffer for a copy of the table."""
 
     host: Buffer
     device: Buffer
@@ -28,7 +28,7 @@ class _Pair(NamedTuple):
 
 
 class Scratch(Native):
-    """One launch's report, table and race cells. Work holds it, and the last to let go returns its memory."""
+    """The report, table and race cells of one launch. Its buffers return to the pool when it is dropped."""
 
     def __init__(self, pair: _Pair, size: int, idle: list[_Pair], cells: Buffer | None) -> None:
         self._pair, self._idle = pair, idle
@@ -46,7 +46,9 @@ class Scratch(Native):
 
 
 class ListScratch:
-    """What the launches on one list share. On an in-order list none overlap, so they share their cells."""
+    """What the checked launches on one list share. They never overlap on an in-order list, so there they
+    reuse one buffer of race cells.
+    """
 
     def __init__(self) -> None:
         # No other launch may come between the commands that clear the cells and the launch that uses them.
@@ -62,7 +64,7 @@ def list_scratch(commands: object) -> ListScratch:
 
 
 class ScratchPool:
-    """A module has one, since a driver takes far longer to allocate than to launch."""
+    """A module's reusable scratch buffers. A driver takes far longer to allocate memory than to launch."""
 
     def __init__(self, state: ContextState, device: Device) -> None:
         self.state, self.device = state, device

@@ -1,4 +1,4 @@
-"""Works out a launch's table: the objects that its pointers may reach, and where their race cells lie."""
+"""Builds a checked launch's object table: the memory that its pointers may reach, and its race cells."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,14 +21,16 @@ from l0py.spirv._checks._layout import (
 from l0py.spirv._checks._plan import KernelPlan
 from l0py.spirv._records import Signature, pointer_use
 
-# Each group has cells of its own for its local memory. The groups beyond this many bytes go untracked.
+# Each work-group needs race cells of its own for its local memory. Work-groups whose cells don't fit into
+# this many bytes are not tracked.
 MOST_LOCAL_CELL_BYTES = 256 << 20
-# An indirect launch's groups aren't known, and its cells are cleared whether they are needed or not.
+# How many work-groups to track in an indirect launch, whose group count the host doesn't know. It is kept
+# small because all cells are cleared before each launch, used or not.
 _INDIRECT_GROUPS = 4096
 
 
 class Extent(NamedTuple):
-    """A buffer or a Local, as the packing of arguments describes it. `place` is its parameter's, or -1."""
+    """A buffer or `Local` that a launch uses. `place` is its parameter's index, or -1 if it is in `uses=`."""
 
     place: int
     nbytes: int
@@ -40,7 +42,10 @@ class Extent(NamedTuple):
 
 
 class Table:
-    """`extents` has what each object of the table stands for, unless that is a variable or nothing."""
+    """The object table of one launch: a row for each parameter, variable, and buffer in `uses=`.
+
+    `extents` maps a row's index to its buffer or `Local`. Rows for variables and scalars have no entry.
+    """
 
     def __init__(self, plan: KernelPlan, signature: Signature, extents: Sequence[Extent]) -> None:
         self._plan, self._signature = plan, signature
@@ -64,7 +69,7 @@ class Table:
         self.objects[index] = (address, size, tag, 0, 0, 0, 0, 0)
 
     def place_cells(self, groups: int | None) -> int:
-        """Gives the objects their offsets among the race cells, and returns the bytes of all cells."""
+        """Give each object its offset into the race cells, and return the cells' total size in bytes."""
         granule, cells, total, per_group = self._plan.granule, self.objects["cells"], 0, 1
         for members in self._overlapping():
             start = min(address for _, address, _ in members) // granule
@@ -83,7 +88,10 @@ class Table:
         return total * CELL_SIZE
 
     def _overlapping(self) -> list[list[tuple[int, int, int]]]:
-        """The sets of global objects that share bytes and may be written, each as index, address and size."""
+        """Group the global objects that overlap, since they must share race cells.
+
+        Each member is (index, address, size). A group that the kernel can't write is left out.
+        """
         rows = enumerate(self.objects[["address", "size", "tag"]].tolist())
         spans = sorted(
             (address, size, index) for index, (address, size, tag) in rows if tag & GLOBAL and size
@@ -103,7 +111,10 @@ class Table:
         return index >= self._plan.parameter_count or pointer_use(self._signature.parameters[index]).may_write
 
     def set_shadow(self, index: int, shadow: int, contents: Contents) -> None:
-        """`shadow` is the address of a flag for each byte of the allocation, and one more for all of it."""
+        """Attach the shadow at the address `shadow`, which has a "written" flag for each byte.
+
+        One more flag follows. It says that unchecked code may have written anywhere in the allocation.
+        """
         offset, row = self.extents[index].offset, self.objects[index]
         row["written"], row["escaped"] = shadow + offset, shadow + contents.nbytes
         row["known_start"], row["known_end"] = max(contents.start - offset, 0), max(contents.end - offset, 0)
