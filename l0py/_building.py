@@ -1,4 +1,4 @@
-"""`l0py.build`"""
+"""`l0py.build`, which compiles a module ahead of time into an archive."""
 
 from __future__ import annotations
 
@@ -26,12 +26,16 @@ def build(
     options: str = "",
     check_options: bool = True,
 ) -> bytes:
-    """Build a module for Intel GPUs that need not be present, and return an archive for `load_module`.
+    """Compile a module ahead of time for Intel GPUs, and return the bytes of an archive for `load_module`.
 
-    `source` is SPIR-V, as a path or bytes, or the path of a `.cl` file. `targets` are products, such as
-    `bmg-g21`. The archive holds machine code for each, and the SPIR-V for every other device. The remaining
-    arguments are as for `load_module`, and become the archive's defaults on every device. An integer
-    `sub_group_size` is for the kernels that don't require their own.
+    This needs Intel's offline compiler, ocloc, but no GPU. `source` is SPIR-V, as a path or as bytes, or the
+    path of a `.cl` file. `targets` are product names, such as `bmg-g21`. The archive holds machine code for
+    each target, and the SPIR-V for every other device.
+
+    The remaining arguments are as for `Context.load_module`, and become the archive's defaults on every
+    device. An integer `sub_group_size` applies to the kernels that don't require a size of their own.
+
+    Raises `BuildError` if ocloc refuses the module for one of the targets.
     """
     _program.check_given_options(options, check_options)
     code, label, earlier = _source.read_with_archive(source)
@@ -58,7 +62,8 @@ def build(
         options=_archives.options(base, options),
         native=(),
     )
-    # Each target gets what a later load of this archive will ask for, because it is such a load.
+    # Build each target by loading the archive as it stands, with no machine code yet. The compiler then gets
+    # exactly the input that a later load_module will compare with the stored code.
     without_code = _source.named(_archive.pack(archive), label)
 
     def build_for(device: AbsentDevice) -> _archive.NativeCode:

@@ -4,7 +4,7 @@ import builtins
 
 
 class Error(Exception):
-    """The base of every l0py exception."""
+    """The base class of every l0py exception."""
 
     __module__ = "l0py"
 
@@ -16,13 +16,13 @@ class DeviceNotFoundError(Error):
 
 
 class ArgumentError(Error, ValueError, TypeError):
-    """A value is wrong for the call, or an object is in the wrong state for it."""
+    """An argument is wrong, or an object is in the wrong state. It is also a ValueError and a TypeError."""
 
     __module__ = "l0py"
 
 
 class ClosedError(Error):
-    """The object was closed, or belongs to the parent of this forked process."""
+    """The object has been closed, or was made before a fork and is being used in the child process."""
 
     __module__ = "l0py"
 
@@ -34,7 +34,7 @@ class UnsupportedError(Error):
 
 
 class InvalidModuleError(Error, ValueError):
-    """The input is not a module that a compute driver can take. No driver has seen it."""
+    """The input is not a valid SPIR-V compute module or native binary. It was not given to a driver."""
 
     __module__ = "l0py"
 
@@ -53,12 +53,14 @@ class BuildError(Error):
 
 
 class KernelError(Error):
-    """A checked kernel made a fault. The first wait after it raises this, and the context stays usable.
+    """A kernel of a checked module made a fault. The next wait raises this, and the context stays usable.
 
-    `kind` is `bounds`, `alignment`, `read_only`, `barrier`, `assert`, `race` or `uninitialized`. `kernel` and
-    `parameter` are names; the latter is None unless the memory is that of a named parameter. `global_id` is
-    the work-item's x, y and z. `line` is None without debug information. `count` is the number of faults of
-    this kind in the launch.
+    - `kind`: `bounds`, `alignment`, `read_only`, `barrier`, `assert`, `race` or `uninitialized`.
+    - `kernel`: the kernel's name.
+    - `parameter`: the name of the parameter whose memory was accessed, or None if there is no such name.
+    - `global_id`: the x, y and z of the work-item.
+    - `line`: the line in the source, or None if the module has no debug information.
+    - `count`: the number of faults of this kind in the launch.
     """
 
     __module__ = "l0py"
@@ -100,7 +102,11 @@ class ResultCode(int):
 
 
 class DriverError(Error):
-    """A driver call failed. `function` is its C name, and `result` its code, which prints by name."""
+    """A driver call failed.
+
+    `function` is the name of the C function. `result` is its error code, an integer that prints as its C
+    name, such as `ZE_RESULT_ERROR_DEVICE_LOST`.
+    """
 
     __module__ = "l0py"
 
@@ -130,17 +136,20 @@ class UnsupportedCallError(DriverError, UnsupportedError):
 
 
 class WaitTimeoutError(Error, builtins.TimeoutError):
-    """A host wait ran past its `timeout`, and the work goes on. It is also Python's `TimeoutError`."""
+    """A wait took longer than its `timeout`. The work keeps running. It is also Python's `TimeoutError`."""
 
     __module__ = "l0py"
 
 
 class UnsupportedValueError(UnsupportedError, ArgumentError):
-    """The value would be right on another device."""
+    """An argument is beyond what this device supports, but would be valid on another."""
 
 
 class ExportRefusedError(UnsupportedError, BufferError):
-    """DLPack can't carry the buffer. It is no TypeError, on which consumers try again with fewer demands."""
+    """The buffer can't be exported through DLPack.
+
+    This must not be a TypeError, which consumers take as a sign to call again with fewer arguments.
+    """
 
 
 class ImportRefusedError(ArgumentError, BufferError):
@@ -148,4 +157,4 @@ class ImportRefusedError(ArgumentError, BufferError):
 
 
 class NoInterfaceError(UnsupportedError, AttributeError):
-    """The buffer lacks an array interface, so `hasattr` says no."""
+    """The buffer can't offer an array interface. This is an AttributeError, so that `hasattr` gives False."""

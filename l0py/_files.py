@@ -30,7 +30,8 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
                 drafts[path] = cleanup.enter_context(_draft(target, contents[path]))
         for path in (path for path in contents if path not in targets):
             descriptor = _descriptor(path)
-            # To open /dev/stdout anew would empty a file that the shell appends to.
+            # Duplicate the descriptor: opening /dev/stdout again would truncate a file that the shell appends
+            # to.
             with _errors_naming(path), open(path if descriptor is None else os.dup(descriptor), "wb") as file:
                 file.write(contents[path])
         for path, draft in drafts.items():
@@ -39,7 +40,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
 
 
 def check_writable(*paths: Path) -> None:
-    """Raise what `write_files` would, before the work whose result would be lost."""
+    """Raise the error that `write_files` would for these paths. Call it before long work, to fail early."""
     for path, target in _targets(list(paths)).items():
         with _errors_naming(path), _draft(target, b""):
             pass
@@ -55,14 +56,14 @@ def is_standard_output(path: Path) -> bool:
 
 
 def _targets(paths: list[Path]) -> dict[Path, Path]:
-    """The regular file that each path stands for. Streams are checked and left out."""
+    """Map each path to the regular file that it resolves to. Streams are checked but left out."""
     owners: dict[Path, Path] = {}
     for path in paths:
         with _errors_naming(path):
             with contextlib.suppress(FileNotFoundError):
                 if stat.S_ISDIR(path.stat().st_mode):
                     raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-                # A rename would succeed, but a file is made read-only to keep it.
+                # A rename would replace a read-only file, but its owner made it read-only to protect it.
                 if _descriptor(path) is None and not os.access(path, os.W_OK):
                     raise OSError(errno.EACCES, os.strerror(errno.EACCES))
             if is_stream(path):
@@ -87,13 +88,14 @@ def _descriptor(path: Path) -> int | None:
 
 @contextlib.contextmanager
 def _draft(target: Path, data: bytes) -> Iterator[Path]:
-    """A complete file that can be renamed to `target`, and is removed if it wasn't."""
+    """Write `data` to a temporary file beside `target`. On exit, remove the file unless it was renamed."""
     draft = target.with_name(f".l0py-{os.urandom(8).hex()}")
     try:
         with draft.open("xb") as file:
             if target.exists():
                 old = target.stat()
-                with contextlib.suppress(OSError):  # Only root can give a file away, and FAT has no modes.
+                # Only root can change a file's owner, and FAT has no owners or modes.
+                with contextlib.suppress(OSError):
                     os.fchown(file.fileno(), old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
                 with contextlib.suppress(OSError):
                     os.fchmod(file.fileno(), old.st_mode & 0o777)

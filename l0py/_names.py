@@ -1,4 +1,4 @@
-"""Kernel names as their authors wrote them."""
+"""Demangles kernel names, and finds a kernel from a part of its name."""
 
 from collections.abc import Collection
 
@@ -10,7 +10,7 @@ _MOST_LISTED = 12
 
 
 def demangle(name: str) -> str:
-    """The C++ name behind a mangled one. Any other name is returned as it is."""
+    """Demangle a C++ name. Any other name is returned unchanged."""
     if not name.startswith("_Z"):
         return name
     import pycxxfilt
@@ -23,7 +23,7 @@ def demangle(name: str) -> str:
 
 
 def find_kernel(names: Collection[str], wanted: str) -> str:
-    """The kernel that a mangled name, a demangled one or a unique part of either selects."""
+    """Return the kernel name that `wanted` selects: a mangled or demangled name, or a unique part of one."""
     if wanted in names:
         return wanted
     readable = {name: demangle(name) for name in names}

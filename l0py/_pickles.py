@@ -1,7 +1,8 @@
-"""Keeps the names in pickles independent of how the core's modules are arranged.
+"""Keeps stored pickles loadable, however the core's modules are rearranged.
 
-A pickle refers to a class, a function or a method by its module's name. Stored ones name modules that are
-no longer files, so each of those is put into `sys.modules`. Importing it imports l0py first, and finds it.
+A pickle refers to a class or function by the name of its module. Pickles from earlier releases name modules
+that no longer exist, such as `l0py.core._device`, so `register` puts a stand-in for each into `sys.modules`.
+That is early enough, because importing such a name imports `l0py` first.
 """
 
 import copyreg
@@ -26,7 +27,7 @@ from l0py.core.sync._fence import Fence
 
 
 def _find(selector: str, path: tuple[int, ...]) -> Device:
-    """Unpickles a Device."""
+    """Find a pickled Device again, from its selector and its indices into `sub_devices`."""
     found = device(selector)
     for index in path:
         found = found.sub_devices[index]
@@ -55,6 +56,7 @@ def register() -> None:
     for compiled in (*_COMPILED, LaunchNode, MutableList, Pool):
         set_module(compiled, "l0py")
     device.__module__ = devices.__module__ = "l0py"
-    # It has no public name, so it keeps the one that every release can load.
+    # Pickles of a Device name _find, which isn't public. Keep its first module name, which every release can
+    # load.
     _find.__module__ = "l0py.core._device"
     copyreg.pickle(Device, lambda each: (_find, (each.selector, sub_device_path(each))))

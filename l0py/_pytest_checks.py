@@ -1,8 +1,9 @@
-"""The part of the pytest plugin that fails a test for what the CPU driver saw during it.
+"""The part of the pytest plugin that fails a test for violations and leaks that the CPU driver saw.
 
-A leak is a test that ends with more live objects than it began with. There is one exception. l0py keeps
+A test leaks if it ends with more live driver objects than it began with. There is one exception: l0py keeps
 lists, events and staging memory in a context for reuse, so a context that several tests share grows without
-a leak. Growth beside such a context is judged when the session ends, by which time its fixture has closed it.
+leaking. While such a context is open, a test that adds objects is only noted as a suspect. The count is
+checked again when the session ends, after the context's fixture has closed it.
 """
 
 from __future__ import annotations
@@ -37,14 +38,18 @@ class DriverChecks:
         self._log_records: list[LogRecord] = []
         self._passed = False
         self._leaked = 0
-        # The objects from which the current test's growth is counted.
+        # The number of live objects when the current test began.
         self._before = 0
         self._suspects: list[str] = []
-        # Objects that were made at import, or by a test that isn't judged, may rightly outlive the session.
+        # Whether objects may outlive the session without being a leak: those made at import, or by a test
+        # that failed or that allows leaks.
         self._keeps_objects = False
 
     def _loaded(self) -> CpuDriver | None:
-        """The driver, once the code under test has loaded it. It reads its settings when it is loaded."""
+        """Return the driver if the code under test has loaded it, else None.
+
+        This never loads the driver, because it reads its settings on loading and a test may yet change them.
+        """
         if self._driver is None and library_path() == self._library:
             with suppress(OSError):
                 ctypes.CDLL(self._library, os.RTLD_NOLOAD)
@@ -94,7 +99,7 @@ class DriverChecks:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Generator[None, object, object]:
-        """A test can start a shared fixture through getfixturevalue(), and doesn't own its objects."""
+        """Don't count the objects of a wider-scoped fixture that the test starts with getfixturevalue()."""
         before, live = self._before, self._live()
         try:
             return (yield)
@@ -110,7 +115,7 @@ class DriverChecks:
             getattr(self._item.instance, "__dict__", {}).clear()
 
     def _settled(self, expected: int) -> int:
-        """The live objects, after l0py has had its chance to bring them down to `expected`."""
+        """Count the live objects, after giving l0py time to release them down to `expected`."""
         if self._live() > expected:
             self._drop_references()
             gc.collect()
@@ -129,7 +134,7 @@ class DriverChecks:
         before = self._before
         if self._live() <= before:
             return
-        # The traceback of a test that failed holds its objects, and --pdb puts off unittest's tearDown.
+        # A failed test's traceback holds its objects, and --pdb postpones unittest's tearDown.
         unfinished = item.config.getoption("usepdb", False) and isinstance(request.instance, TestCase)
         if not self._passed or unfinished or "leaks" not in self._judged(item):
             self._keeps_objects = True
@@ -156,7 +161,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(config.stash[_CHECKS], "l0py-driver-checks")
 
 
-# These are fixtures and not hooks, so that they count after wider fixtures are set up and before those end.
+# These are fixtures instead of hooks, so that they count after fixtures of a wider scope have been set up and
+# before those are torn down.
 @pytest.fixture(autouse=True)
 def _l0py_leaks_of_test(request: pytest.FixtureRequest) -> Iterator[None]:
     yield from request.config.stash[_CHECKS].watch_test(request)

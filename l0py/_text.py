@@ -1,4 +1,4 @@
-"""Text for people: tables, times and sizes."""
+"""Formats tables, times and sizes for the terminal."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ _FIGURE = re.compile(r"-?|-?[\d.,]+(x|%| [a-zµ]?s| B)?")
 
 
 def plain(value: object) -> str:
-    """Spell out control characters, so that a name from a module or a driver can't drive the terminal."""
+    """Escape control characters, so that a name from a module or a driver can't control the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(value))
 
 
@@ -47,5 +47,5 @@ def format_seconds(seconds: float | None) -> str:
 
 
 def format_sizes(sizes: Sequence[int]) -> str:
-    """Launch sizes as in 16x8, without the trailing ones."""
+    """Format launch sizes as in `16x8`, leaving out trailing dimensions of size 1."""
     return re.sub(r"(x1)+\Z", "", "x".join(map(str, sizes)))

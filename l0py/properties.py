@@ -1,7 +1,7 @@
-"""The frozen records in which devices and kernels describe themselves.
+"""The read-only records that describe devices and kernels, such as `Device.properties`.
 
-Sizes are in bytes. A field is None where the driver doesn't say. Records may gain fields, so l0py alone
-constructs them.
+Sizes are in bytes. A field is None if the driver doesn't report it. Later releases may add fields, so don't
+construct these records yourself.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,10 @@ __all__ = [
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceProperties:
-    """Identity and general limits. Allocations may exceed `max_alloc_size` with `large_allocations`."""
+    """A device's identity and general limits.
+
+    A device with the feature `large_allocations` can allocate more than `max_alloc_size` at once.
+    """
 
     name: str
     type: str
@@ -44,7 +47,7 @@ class DeviceProperties:
     max_alloc_size: int
     max_hardware_contexts: int | None = None
     timer_resolution: float | None = None
-    """Seconds per tick."""
+    """The length of one tick of the device's timer, in seconds."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +67,7 @@ class Topology:
 
 @dataclass(frozen=True, kw_only=True)
 class Recommended:
-    """Sizes with which one work-group fills as much of an Xe core as it can."""
+    """The sub-group and work-group sizes with which one work-group fills as much of an Xe core as it can."""
 
     sub_group_size: int | None
     group_size: int
@@ -72,7 +75,11 @@ class Recommended:
 
 @dataclass(frozen=True, kw_only=True)
 class ComputeProperties:
-    """The limits of a launch. Triples are x, y, z."""
+    """The limits of a launch.
+
+    `max_group_size` is the most work-items in a work-group, and `max_group_shape` the most along x, y and z.
+    `max_groups` is the most work-groups along each axis. `local_memory_size` is for one work-group.
+    """
 
     max_group_size: int
     max_group_shape: tuple[int, int, int]
@@ -83,7 +90,11 @@ class ComputeProperties:
 
 @dataclass(frozen=True, kw_only=True)
 class ModuleProperties:
-    """What modules may use. The floating-point sets hold names such as `denorm` and `fma`."""
+    """What a module may use on the device.
+
+    `fp16`, `fp32` and `fp64` hold the capabilities of each precision, such as `denorm` and `fma`.
+    `max_arguments_size` limits the total size of a kernel's arguments.
+    """
 
     spirv_version: tuple[int, int] | None
     fp16: frozenset[str]
@@ -105,7 +116,11 @@ class MemoryProperties:
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryAccessProperties:
-    """What kernels can do with each kind of memory: `rw`, `atomic`, `concurrent`, `concurrent_atomic`."""
+    """What kernels can do with each kind of memory.
+
+    Each set holds some of `rw`, `atomic`, `concurrent` and `concurrent_atomic`. `system` is ordinary process
+    memory, as from malloc.
+    """
 
     host: frozenset[str]
     device: frozenset[str]
@@ -124,7 +139,10 @@ class CacheProperties:
 
 @dataclass(frozen=True)
 class ImageFormat:
-    """A pixel: its channels' NumPy type, their number, and whether kernels see integers as fractions."""
+    """A pixel format: each channel's NumPy type, the number of channels, and whether it is normalized.
+
+    Kernels see the integers of a normalized image as fractions.
+    """
 
     dtype: str
     channels: int
@@ -136,7 +154,7 @@ class ImageFormat:
 
 @dataclass(frozen=True, kw_only=True)
 class ImageProperties:
-    """The limits of images. `max_extents` is the longest side in 1, 2 and 3 dimensions."""
+    """The device's limits for images. `max_extents` has the longest side of a 1D, a 2D and a 3D image."""
 
     max_extents: tuple[int, int, int]
     max_buffer_size: int
@@ -159,7 +177,7 @@ class ExternalMemoryProperties:
 
 @dataclass(frozen=True, kw_only=True)
 class PciProperties:
-    """Where the device sits on the bus. `bandwidth` is in bytes per second."""
+    """The device's PCI address and link. `bandwidth` is in bytes per second."""
 
     address: str
     generation: int | None = None
@@ -169,7 +187,10 @@ class PciProperties:
 
 @dataclass(frozen=True, kw_only=True)
 class QueueGroup:
-    """A set of `count` identical engines. One that can copy but not compute is a copy engine."""
+    """A group of `count` identical engines, which queues and command lists run on.
+
+    A group with `copy` but not `compute` holds copy engines. `ordinal` is Level Zero's index of the group.
+    """
 
     ordinal: int
     count: int
@@ -192,7 +213,7 @@ class Telemetry:
 
 @dataclass(frozen=True, kw_only=True)
 class KernelProperties:
-    """What the compiler made of a kernel. `local_memory_size` leaves out `Local` arguments."""
+    """The resources and limits of a built kernel. `local_memory_size` doesn't include `Local` arguments."""
 
     sub_group_size: int | None
     max_group_size: int
@@ -202,7 +223,7 @@ class KernelProperties:
     registers: int | None = None
     """The general registers that each hardware thread is given, on an Intel GPU."""
     threads_per_vector_engine: int | None = None
-    """How many threads with that many registers a vector engine holds."""
+    """How many hardware threads with that many registers fit into one vector engine."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,10 +231,13 @@ class Occupancy:
     """An estimate of how well a launch fills the device."""
 
     fraction: float
-    """The share of an Xe core's lanes that its resident groups use."""
+    """The fraction of an Xe core's SIMD lanes that the work-groups resident on it use, from 0 to 1."""
     limit: Literal["threads", "group size", "local memory", "registers"]
     """What stops more groups from being resident. `threads` means that the core is full."""
     threads_per_group: int
     groups_per_xe_core: int
     waves: float | None
-    """The launch's groups over those that the device holds at once. Below 1, part of it stays idle."""
+    """The launch's work-groups divided by the number that the device runs at once.
+
+    Below 1, part of the device stays idle. It is None if no number of groups was given.
+    """

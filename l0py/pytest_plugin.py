@@ -50,7 +50,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _unknown_kinds(kinds: Iterable[object]) -> str | None:
-    """The message for names that aren't in _KINDS, or None if there are none."""
+    """Return an error message for the names that aren't in _KINDS, or None if all are."""
     unknown = [repr(kind) for kind in kinds if kind not in _KINDS]
     return f"{', '.join(unknown)} is not one of {', '.join(_KINDS)}." if unknown else None
 
@@ -71,10 +71,13 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _find(config: pytest.Config) -> Mapping[str, l0py.Device | Exception]:
-    """The chosen devices by test id, best first. An error is kept for the tests that need a device."""
+    """Return the selected devices by test id, best first.
+
+    If finding them fails, the error is stored in their place, so that only tests that need a device see it.
+    """
     if _FOUND not in config.stash:
         try:
-            # An empty list has no reason attached, while device() raises one.
+            # If there are no devices, call device() for its error, which says why.
             matches = l0py.devices() or [l0py.device()]
         except Exception as error:
             config.stash[_FOUND] = {"no-device": error}
@@ -94,7 +97,8 @@ def _usable(found: l0py.Device | Exception) -> l0py.Device:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    # Not keyed on `device`: many suites have a fixture or parameter of that name, which must be left alone.
+    # Look for `l0py_device` and not `device`. Many suites have their own fixture or parameter named `device`,
+    # which must not be parametrised.
     if "l0py_device" in metafunc.fixturenames:
         found = _find(metafunc.config)
         metafunc.parametrize("l0py_device", list(found.values()), ids=list(found), indirect=True)
@@ -133,20 +137,23 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.fixture(scope="session")
 def l0py_device(request: pytest.FixtureRequest) -> l0py.Device:
-    """Each chosen l0py device in turn, for suites in which `device` means something else."""
+    """Run the test once on each selected device. Use this name if your suite has its own `device` fixture."""
     # A test that asks through getfixturevalue() is not parametrised, and gets the first device.
     return _usable(getattr(request, "param", None) or next(iter(_find(request.config).values())))
 
 
 @pytest.fixture(scope="session")
 def device(l0py_device: l0py.Device) -> l0py.Device:
-    """Each chosen l0py device in turn."""
+    """Run the test once on each device that `--l0py-device` or `L0PY_DEVICE` selects, or on all devices."""
     return l0py_device
 
 
 @pytest.fixture
 def l0py_cpu_driver() -> Iterator[CpuDriver]:
-    """Injects faults into the CPU driver, and undoes them after the test. Skips the test on other drivers."""
+    """The CPU driver's controls, for injecting faults, which are undone after the test.
+
+    On any other driver, the test is skipped.
+    """
     if not library_path():
         pytest.skip("needs the CPU driver: run `l0py stack cpu-driver -- pytest`")
     driver = CpuDriver()

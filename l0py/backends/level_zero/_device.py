@@ -23,14 +23,15 @@ _EXTENSION_FEATURES = {
     "ZE_experimental_relaxed_allocation_limits": "large_allocations",
     "ZE_extension_relaxed_allocation_limits": "large_allocations",
 }
-# Extensions are listed for a whole driver, whose other devices may lack the instruction of IP 12.50.
+# The first IP version with bfloat16 conversion, 12.50. The extension alone isn't proof: a driver lists its
+# extensions for all its devices together.
 _FIRST_WITH_BFLOAT16 = 12 << 22 | 50 << 14
 # The first IP versions of Arc A, Data Center GPU Max, Meteor Lake and Arc B.
 _XE_HPG, _XE_HPC, _XE_LPG, _XE2 = 12 << 22 | 55 << 14, 12 << 22 | 60 << 14, 12 << 22 | 70 << 14, 20 << 22
-# The PCI ids of Arc A and Data Center GPU Max, but for the one model without XMX.
+# The PCI ids of Arc A and Data Center GPU Max, except the one model without XMX.
 _FIRST_IDS_WITH_XMX = {*range(0x4F80, 0x4F89), *range(0x5690, 0x56C3), *range(0x0BD0, 0x0BDC)} - {0x0BD4}
-# The SPIR-V extensions that Intel's compiler reads for every product. It calls exit() on one that it lacks,
-# and Level Zero has no query for them.
+# The SPIR-V extensions that Intel's compiler accepts for every product. It calls exit() on an extension that
+# it lacks, and Level Zero has no way to ask which it has.
 _ALWAYS_READ = frozenset(
     f"SPV_{name}"
     for name in """EXT_shader_atomic_float_add EXT_shader_atomic_float_min_max KHR_bit_instructions
@@ -44,8 +45,8 @@ _ALWAYS_READ = frozenset(
 
 
 class Device(NativeDevice):
-    # The specification doesn't say how a region spans layers. Intel's driver, at least until 2024, pins only
-    # one layer's worth of the memory.
+    # Copy an image array one layer at a time. The specification doesn't say how a region spans layers, and
+    # Intel's driver, at least until 2024, pins only enough of the memory for one layer.
     copies_one_layer = True
 
     def __init__(self, driver: int, handle: int) -> None:
@@ -78,7 +79,7 @@ class Device(NativeDevice):
         return self._features
 
     @cached_property
-    def _features(self) -> frozenset[str]:  # Both discovery and the core ask.
+    def _features(self) -> frozenset[str]:  # Cached, since both discovery and the core ask for it.
         modules, named = _queries.modules(self.handle)
         access = self.memory_access()
         groups = self.queue_groups()
@@ -106,7 +107,7 @@ class Device(NativeDevice):
     def _has_xmx(self) -> bool:
         if "ZE_intel_experimental_device_module_dp_properties" in self.extensions:
             return _queries.has_xmx(self.handle)
-        # A driver without that query knows no later product, and may report no IP version.
+        # A driver too old for that query supports no product after these, and may report no IP version.
         return self._intel_gpu and self._properties.device_id in _FIRST_IDS_WITH_XMX
 
     def layout(self) -> tuple[int | None, int | None, int | None, int | None, int | None]:
@@ -152,7 +153,8 @@ class Device(NativeDevice):
         return Context(devices, handle, owner)
 
     def telemetry(self) -> records.Telemetry:
-        from l0py.backends.level_zero import _telemetry  # It loads the Python side of l0py.raw.
+        # Imported here, because it loads the Python side of l0py.raw.
+        from l0py.backends.level_zero import _telemetry
 
         if not self.traits.sysman:
             return records.Telemetry()
@@ -170,7 +172,8 @@ class Device(NativeDevice):
         return ["-vc-codegen"] * esimd + ["-ze-take-global-address"] * variables
 
     def takes_code_for(self, ip_version: int, compiler_build: int) -> bool:
-        # A driver only warns of attributes from a later compiler, and then launches without them.
+        # Refuse code from a compiler newer than the driver. A driver only warns about kernel attributes that
+        # it doesn't know, and then launches without them.
         return ip_version == self._properties.ip_version and 0 < compiler_build <= self.traits.build
 
     def refusal(self, extensions: Sequence[str]) -> str | None:
@@ -184,7 +187,8 @@ class Device(NativeDevice):
         return not _ALWAYS_READ.issuperset(extensions)
 
     def misplaces_pixels(self, group: records.QueueGroup, memory: NativeMemory, offset: int) -> bool:
-        starts_inside = offset > 0 or isinstance(memory, BorrowedMemory)  # Its owner may have sliced it.
+        # Borrowed memory may itself be a slice of a larger allocation.
+        starts_inside = offset > 0 or isinstance(memory, BorrowedMemory)
         return starts_inside and not (group.compute or self.traits.image_copy_offsets)
 
     def default_context(self) -> int:

@@ -29,8 +29,9 @@ def discover() -> Discovery:
         note = f"The loader found no working driver ({error}): {_GET_DRIVER}."
     devices, passed_over = _devices_of(drivers)
     if not devices:
-        # Another library may have called zeInit first, for NPUs alone. The specification discourages using
-        # both ways to list drivers, so this one is kept for when the other has found nothing.
+        # Another library may have called zeInit first and asked for NPUs only, which hides GPU drivers from
+        # zeDriverGet. zeInitDrivers still lists them. The specification discourages mixing the two calls, so
+        # it is used only as a last resort.
         with contextlib.suppress(DriverError):
             hidden = [driver for driver in _queries.gpu_drivers() if driver not in drivers]
             devices, more = _devices_of(hidden)
@@ -55,7 +56,8 @@ def _devices_of(drivers: Sequence[int]) -> tuple[list[Device], list[str]]:
                 if device.properties().type == "npu":
                     passed_over.append(f"{name} is an NPU, which runs compiled networks but no kernels.")
                 else:
-                    device.features()  # Choosing among devices takes the features of every one.
+                    # Device selection reads every device's features, so let a failing query fail here.
+                    device.features()
                     devices.append(device)
             except DriverError as error:
                 passed_over.append(f"{name} can't describe itself: {error}.")
@@ -63,7 +65,7 @@ def _devices_of(drivers: Sequence[int]) -> tuple[list[Device], list[str]]:
 
 
 def _access_problems(root: Path = Path("/")) -> list[str]:
-    """What keeps this process from the GPU's device files."""
+    """Return the reasons why this process may be unable to open the GPU's device files."""
     if (root / "dev/dxg").exists():
         if not (root / "usr/lib/wsl/lib/libdxcore.so").exists():
             return [f"Under WSL2 the driver needs /usr/lib/wsl/lib, which is missing. {_WSL_CONTAINER}"]
@@ -73,7 +75,8 @@ def _access_problems(root: Path = Path("/")) -> list[str]:
     nodes = sorted((root / "dev/dri").glob("renderD*"))
     if not nodes:
         return [
-            "/dev/dri shows no GPU. The host needs i915 or xe loaded, and a container `--device /dev/dri`."
+            "/dev/dri shows no GPU. The host needs the i915 or xe kernel module loaded, and a container "
+            "needs `--device /dev/dri`."
         ]
     return [
         f"{node} can't be opened: add this user to the `render` group and log in again. "

@@ -1,4 +1,4 @@
-"""An Intel GPU that isn't there, described well enough to prepare a module for it."""
+"""Describes an Intel GPU that isn't present, in enough detail to prepare a module for it."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,8 @@ class _XeCore(NamedTuple):
     sub_group_sizes: tuple[int, ...]
 
 
-# By the architecture and the first release that has that core, as the driver reports them. ocloc doesn't.
+# The limits of an Xe core as the driver reports them, since ocloc doesn't. The key is the architecture and
+# release of the first IP version with that core.
 _CORES = {
     (12, 0): _XeCore(16, 7, 512, 64, (8, 16, 32)),  # Xe-LP
     (12, 55): _XeCore(16, 8, 1024, 64, (8, 16, 32)),  # Xe-HPG
@@ -42,9 +43,9 @@ _CORES = {
 
 
 class Product(Device):
-    """It answers what the core asks before a build as the real device would, and calls no driver.
+    """A product that answers the core's queries as the real device would, without calling a driver.
 
-    So a module is prepared for it by the same code as for that device, and comes out the same.
+    The same code therefore prepares a module for the product and for the real device, with the same result.
     """
 
     def __init__(self, ocloc: Ocloc, name: str) -> None:
@@ -79,7 +80,7 @@ class Product(Device):
         return ip_version == self.target.ip_version
 
     def layout(self) -> tuple[int, int, int, int, None]:
-        """One Xe core, since the cards of one product have different numbers of them."""
+        """Report a single Xe core, because their number differs between the cards of one product."""
         return 1, 1, self._core.vector_engines, self._core.threads_per_vector_engine, None
 
     def compute(self) -> records.ComputeProperties:

@@ -29,7 +29,10 @@ def read(uuid: str | None, *, with_memory: bool) -> Telemetry:
 
 
 def _if_offered(query: Callable[[], _T]) -> _T | None:
-    """Which sensors answer depends on the device, the kernel's driver and the user's rights."""
+    """Return the query's result, or None if it fails.
+
+    Which sensors can be read depends on the device, the kernel's driver and the user's permissions.
+    """
     try:
         return query()
     except DriverError:
@@ -37,12 +40,12 @@ def _if_offered(query: Callable[[], _T]) -> _T | None:
 
 
 def _readings(query: Callable[[Any], _T], parts: list[Any]) -> list[_T | None]:
-    """The driver lists parts that it can't read, such as a power domain that has limits but no counter."""
+    """Query each part, with None for those that fail, such as a power domain that has no energy counter."""
     return [_if_offered(partial(query, part)) for part in parts]
 
 
 def _find(uuid: str | None) -> tuple[Any, int | None] | None:
-    """The sysman device, and the index of the tile where the device is one."""
+    """Find the sysman device with this UUID. Return it with the tile's index, or None for a root device."""
     zes.zesInit(0)
     wanted = zes.zes_uuid_t(bytes.fromhex(uuid or ""))
     for driver in zes.zesDriverGet():
@@ -79,7 +82,8 @@ def _power(device: Any, tile: int | None) -> float | None:
     before = _readings(zes.zesPowerGetEnergyCounter, domains)
     time.sleep(_POWER_INTERVAL if domains else 0)
     after = _readings(zes.zesPowerGetEnergyCounter, domains)
-    # Domains nest (card, package, tile), so the largest is the whole. Microjoules per microsecond are watts.
+    # Domains nest (card, package, tile), so the largest reading is the total. The counters are in microjoules
+    # and microseconds, whose ratio is watts.
     return max(
         (
             (last.energy - first.energy) / (last.timestamp - first.timestamp)
