@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from l0py._compiler import _archive
 from l0py._errors import ArgumentError
-from l0py.core.program import _archives, _program
+from l0py.core.program import _archives, _preparation
 from l0py.core.program._offline import AbsentDevice, OfflineModule, absent_devices
 from l0py.spirv import _reflect, _rewrite, _source
 from l0py.spirv._assign import assign
@@ -37,7 +37,7 @@ def build(
 
     Raises `BuildError` if ocloc refuses the module for one of the targets.
     """
-    _program.check_given_options(options, check_options)
+    _preparation.check_given_options(options, check_options)
     code, label, earlier = _source.read_with_archive(source)
     base = earlier or _archive.Archive(code, (), {}, "", ())
     info = _reflect.parse(code, label)

@@ -225,7 +225,7 @@ def test_an_archive_that_is_too_large_or_too_new_says_so(monkeypatch):
 
 @pytest.mark.stack("intel:bmg-g21")
 def test_a_damaged_archive_never_reaches_the_driver(ctx, monkeypatch):
-    monkeypatch.setattr("l0py.core.program._program.call_driver", pytest.fail)
+    monkeypatch.setattr("l0py.core.program._built_module.call_driver", pytest.fail)
     with pytest.raises(l0py.InvalidModuleError, match="cut short"):
         ctx.load_module(STORED.read_bytes()[:-1])
     with pytest.raises(l0py.InvalidModuleError, match="goes to load_module"):

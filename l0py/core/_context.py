@@ -270,7 +270,7 @@ class Context(Resource):
         Raises `InvalidModuleError` if the input is not a valid SPIR-V compute module, `UnsupportedError` if
         it needs something that the device lacks, and `BuildError` if the compiler refuses it.
         """
-        from l0py.core.program import _program
+        from l0py.core.program import _built_module, _preparation
 
         state = self._held()
         chosen = state.choose(device)
@@ -279,8 +279,8 @@ class Context(Resource):
         if links:
             require_feature(chosen, "linking")
         level = check_level(checked)
-        units = _program.read_units(chosen, (path_or_bytes, *links), cache, debug=bool(level))
-        codes, sizes, options = _program.prepare(
+        units = _preparation.read_units(chosen, (path_or_bytes, *links), cache, debug=bool(level))
+        codes, sizes, options = _preparation.prepare(
             chosen, units, constants, sub_group_size, options, check_options
         )
         checkers: dict[str, Checker] = {}
@@ -289,7 +289,7 @@ class Context(Resource):
 
             codes, checkers = instrumented(state, chosen, units, codes, level == "all")
         return new_module(
-            _program.BuiltModule(
+            _built_module.BuiltModule(
                 state, chosen, units, codes, sizes, options, cache, isolated, timeout, checkers=checkers
             )
         )
@@ -315,18 +315,18 @@ class Context(Resource):
         `UnsupportedError` if `checked` or `L0PY_CHECKED` asks for checks, which can't be added to machine
         code.
         """
-        from l0py.core.program import _program
+        from l0py.core.program import _built_module, _preparation
 
         state = self._held()
         chosen = state.choose(device)
         require_feature(chosen, "native_binaries")
         refuse_native_binary(checked)
-        units = [_program.SpirvUnit.read(source, chosen)]
-        _program.check_given_options(options, True)
-        options = _program.full_options(chosen, units, options)
-        code = _program.read_binary(binary)
+        units = [_preparation.SpirvUnit.read(source, chosen)]
+        _preparation.check_given_options(options, True)
+        options = _preparation.full_options(chosen, units, options)
+        code = _preparation.read_binary(binary)
         return new_module(
-            _program.BuiltModule(state, chosen, units, [], {}, options, False, isolated, timeout, code)
+            _built_module.BuiltModule(state, chosen, units, [], {}, options, False, isolated, timeout, code)
         )
 
     @overload

@@ -12,7 +12,7 @@ from l0py.core.program._kernel import Kernel, new_kernel
 
 if TYPE_CHECKING:
     from l0py.core.device._device import Device
-    from l0py.core.program._program import BuiltModule
+    from l0py.core.program._built_module import BuiltModule
     from l0py.spirv import ModuleInfo
 
 

@@ -12,7 +12,7 @@ from l0py._errors import ArgumentError, BuildError
 from l0py.backends._device import NativeDevice
 from l0py.backends.level_zero._product import Product
 from l0py.core.device._device import Device
-from l0py.core.program import _matrix_built_ins, _program, _refusals
+from l0py.core.program import _matrix_built_ins, _preparation, _refusals
 from l0py.properties import KernelProperties
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class OfflineModule:
         options: str = "",
     ) -> None:
         self.device, self._ocloc = device, _ocloc.find()
-        units = _program.read_units(device, [source])
+        units = _preparation.read_units(device, [source])
         self._unit = unit = units[0]
         # ocloc reports no error for an unresolved import.
         if imports := _refusals.unresolved([each.info for each in units]):
@@ -59,10 +59,10 @@ class OfflineModule:
                 f"{unit.label} imports {', '.join(imports)}, but a build for a target takes one whole "
                 "module. Link it first, as with spirv-link, or load it on the device with link=[...]."
             )
-        codes, self._sizes, options = _program.prepare(
+        codes, self._sizes, options = _preparation.prepare(
             device, units, constants, sub_group_size, options, True
         )
-        self.code = _program.stored_code(device, units, codes, options) or self._compile(codes, options)
+        self.code = _preparation.stored_code(device, units, codes, options) or self._compile(codes, options)
         self.log = self.code.log
         self._figures = _zebin.kernels(self.code.binary)
         defined = _matrix_built_ins.defined_sizes(device, [(codes[0], unit.info)])
@@ -90,14 +90,14 @@ class OfflineModule:
     def properties(self, name: str) -> KernelProperties:
         """Return a kernel's properties, or raise the error that `Module.kernel` would."""
         signature = self._unit.info.kernels[name]
-        wanted = _program.wanted_size(signature, self._sizes)
+        wanted = _refusals.wanted_size(signature, self._sizes)
         _refusals.check_kernel(self.device, signature)
         if name not in self._figures:
             raise BuildError(f"ocloc {self.code.compiler} doesn't describe its code for {name}.", self.log)
         figures = self._figures[name]
         largest = min(self._largest_group(figures), math.prod(signature.max_group_shape or [1 << 32]))
         properties = KernelProperties(max_group_size=largest, **figures._asdict())
-        _program.confirm_size(name, wanted, properties, self.log)
+        _refusals.confirm_size(name, wanted, properties, self.log)
         return properties
 
     def _largest_group(self, figures: _zebin.KernelFigures) -> int:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from l0py._errors import (
+    ArgumentError,
     BuildError,
     DriverError,
     InvalidModuleError,
@@ -24,6 +26,11 @@ from l0py.spirv._records import (
     presumed_built_ins,
     unusual_form,
 )
+
+if TYPE_CHECKING:
+    from l0py.properties import KernelProperties
+
+_T = TypeVar("_T")
 
 # Modules up to this SPIR-V version go to the driver whatever version it reports, because the 2022 driver
 # reports 1.2 and builds later ones too.
@@ -227,3 +234,31 @@ def size_problem(device: Device, kernel: Signature) -> str | None:
 
 def available_sizes(device: Device) -> str:
     return f"{device.name} has {', '.join(map(str, device.sub_group_sizes)) or 'none to choose from'}."
+
+
+def wanted_size(kernel: Signature, sizes: Mapping[str, int]) -> int | None:
+    """The sub-group size that the kernel's source requires or the caller asked for, if either did."""
+    required = kernel.required_sub_group_size
+    wanted = sizes.get(kernel.name, required)
+    if required not in (None, wanted):
+        raise ArgumentError(
+            f"{kernel.name} requires a sub-group size of {required}, but the module was loaded with "
+            f"sub_group_size={wanted}. Ask for {required}, or give sizes by kernel name."
+        )
+    return wanted
+
+
+def confirm_size(name: str, wanted: int | None, built: KernelProperties, log: str) -> None:
+    # A driver has been seen to ignore a required size.
+    if wanted and built.sub_group_size not in (None, wanted):
+        raise BuildError(
+            f"{name} was to have a sub-group size of {wanted}, but the driver built it with "
+            f"{built.sub_group_size}.",
+            log,
+        )
+
+
+def look_up(what: str, name: object, known: Mapping[str, _T]) -> _T:
+    if not isinstance(name, str) or name not in known:
+        raise ArgumentError(f"The module has no {what} {name!r}. It has: {', '.join(known) or 'none'}.")
+    return known[name]

@@ -236,9 +236,9 @@ def test_a_cooperative_launch_is_bounded_by_what_fits_at_once(ctx, device, kerne
 @pytest.mark.l0py_requires("large_allocations")
 def test_a_kernel_reaches_beyond_4_gb(ctx, kernels, now, monkeypatch):
     built = []
-    build = l0py.core.program._program.BuiltModule._build
+    build = l0py.core.program._built_module.BuiltModule._build
     monkeypatch.setattr(
-        l0py.core.program._program.BuiltModule, "_build", lambda self: built.append(self) or build(self)
+        l0py.core.program._built_module.BuiltModule, "_build", lambda self: built.append(self) or build(self)
     )
     with ctx.alloc((4 << 30) + 4096, np.uint8) as large:
         now.fill(large[:16], 0)

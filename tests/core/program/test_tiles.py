@@ -5,7 +5,7 @@ import pytest
 from support import STACK, expect, kernel_path
 
 import l0py
-from l0py.core.program._program import read_units, specialize
+from l0py.core.program._preparation import read_units, specialize
 
 FEATURES = {
     "intel:acm-g10": {"xmx"},
