@@ -17,7 +17,8 @@ from l0py.backends.opencl._driver import call, error, translated
 _LARGEST_TYPE = 128  # double16
 _PAGE = 4096
 _LARGE = 1 << 17
-_skews = itertools.cycle((1024, 3072, 2048))
+_SKEWS = 1024, 3072, 2048
+_large_allocations = itertools.count()
 
 
 class ProcessMemory(NativeMemory):
@@ -35,7 +36,7 @@ def allocate(budget: MemoryBudget, nbytes: int, alignment: int) -> ProcessMemory
         # Large arrays begin 16 bytes into a page, and memcpy is four times slower on AMD processors when the
         # destination is just ahead of the source within their pages. A kernel's loads also stall on its
         # stores to another buffer at the same place in a page, so buffers take turns among several places.
-        alignment, skew = _PAGE, next(_skews) // alignment * alignment
+        alignment, skew = _PAGE, _SKEWS[next(_large_allocations) % len(_SKEWS)] // alignment * alignment
     reservation = budget.take(nbytes, "malloc")
     try:
         storage = np.empty(nbytes + alignment, np.uint8)

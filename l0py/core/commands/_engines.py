@@ -55,10 +55,10 @@ class BlockingCopier:
     def _list(self, state: ContextState, device: Device, image: bool) -> ImmediateList:
         # Prefer the copy engine, which stays free while the user's own work occupies the compute engine.
         group = engine_group(device, "compute" if image else "copy")
-        commands = self._lists.get((device, group.ordinal))
-        if commands is None:
-            commands = self._lists[device, group.ordinal] = new_immediate_list(state, device, group)
-        return commands
+        key = device, group.ordinal
+        if key not in self._lists:
+            self._lists.setdefault(key, new_immediate_list(state, device, group))
+        return self._lists[key]
 
     def clear(self, state: ContextState, device: Device, buffer: Any) -> None:
         commands = self._list(state, device, image=False)

@@ -182,10 +182,13 @@ class Device:
     @cached_property
     def sub_devices(self) -> tuple[Device, ...]:
         """The parts, such as tiles, that can be used as devices of their own."""
-        return tuple(
+        parts = tuple(
             new_device(native, self.backend, self.selector, self, index)
             for index, native in enumerate(self._ask().sub_devices())
         )
+        # Devices are compared by identity, so threads that ask at the same time must get the same objects.
+        kept: tuple[Device, ...] = vars(self).setdefault("sub_devices", parts)
+        return kept
 
     def can_access(self, peer: Device) -> bool:
         """Whether commands on this device can access the device memory of `peer`, in a context with both."""

@@ -186,7 +186,7 @@ class BuiltModule:
             memory, size = self.native.global_variable(name)
             if size < declared.size:
                 raise BuildError(f"The built {name} has {size} bytes, but its SPIR-V says {declared.size}.")
-            self._variables[name] = memory
+            self._variables.setdefault(name, memory)  # Another thread may have asked first.
         reach = self.state.family(self.device)
         return new_buffer(
             self._variables[name],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -21,6 +22,9 @@ from l0py.spirv._checks import Source, instrument
 from l0py.spirv._checks._layout import GLOBAL, INDEX, KINDS, Gap
 from l0py.spirv._checks._plan import HIDDEN_PARAMETERS, KernelPlan
 from l0py.spirv._records import ModuleInfo, Signature
+
+# Of two threads that each make a context's fault log or a buffer's shadow, only the first may store its own.
+_first_wins = threading.RLock()
 
 
 class Unit(Protocol):
@@ -48,7 +52,9 @@ def instrumented(
     code, plans = instrument(sources, tracks=tracks)
     pool = ScratchPool(state, device)
     schedule = state.scope.schedule
-    schedule.faults = schedule.faults or FaultLog()
+    with _first_wins:
+        if schedule.faults is None:
+            schedule.faults = FaultLog()
     return [code], {name: Checker(signatures[name], plan, pool) for name, plan in plans.items()}
 
 
@@ -92,8 +98,9 @@ class Checker:
             return None
         if contents.shadow is None:
             shadow = allocate_zeros(self._pool.state, device, contents.nbytes + 1, np.uint8, "device", 0)
-            # Another thread may have made one meanwhile.
-            contents.shadow = shadow if contents.shadow is None else contents.shadow
+            with _first_wins:
+                if contents.shadow is None:
+                    contents.shadow = shadow
         table.set_shadow(index, contents.shadow.address, contents)
         return contents.shadow
 
