@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     )
     from l0py.spirv._source import Source
 else:
-    # Making dataclasses takes milliseconds, which `import l0py` shouldn't pay for.
+    # The record classes are imported on first use: creating dataclasses takes milliseconds, which
+    # `import l0py` shouldn't pay for.
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -43,9 +44,13 @@ __all__ = [
 
 
 def reflect(path_or_bytes: Source) -> ModuleInfo:
-    """Check a module, given as a path or a bytes-like object, and describe what it holds.
+    """Check a SPIR-V module and return a `ModuleInfo` that describes its kernels, constants and variables.
 
-    Raises `InvalidModuleError` for anything but a whole, 64-bit SPIR-V compute module.
+    `path_or_bytes` is the path of a `.spv` file or of an archive from `l0py.build`, or a bytes-like object
+    that holds either. The path of a `.cl` file is also accepted, and compiled first.
+
+    Raises `InvalidModuleError` if the input is not a complete 64-bit SPIR-V compute module, `BuildError` if a
+    `.cl` file doesn't compile, and `OSError` if the file can't be read.
     """
     from l0py.spirv import _reflect, _source
 
@@ -58,10 +63,18 @@ def specialize(
     constants: Mapping[Any, object] | None = None,
     sub_group_size: int | Mapping[str, int] | None = None,
 ) -> bytes:
-    """Return a copy of a module with constants and sub-group sizes written into it.
+    """Return the bytes of a SPIR-V module with specialization constants and sub-group sizes written into it.
 
-    `constants` has values by name or SpecId, each of which becomes a new default. `sub_group_size` is
-    one size for every kernel that doesn't require its own, or a size per kernel name.
+    `source` is anything that `reflect` takes, and is not changed. The result is ordinary SPIR-V, which any
+    loader can use.
+
+    `constants` maps the names or SpecIds of specialization constants to values. Each value becomes that
+    constant's new default. `sub_group_size` is either one size, which applies to every kernel that doesn't
+    already require one, or a mapping from kernel names to sizes.
+
+    Raises `ArgumentError` for an unknown constant or kernel, for a value that doesn't fit its constant's
+    type, and for a kernel in the mapping that already requires a different size. A bad module raises the same
+    errors as in `reflect`.
     """
     from l0py.spirv import _reflect, _rewrite, _source
 

@@ -1,4 +1,4 @@
-"""Change what a module declares, so that a driver builds the parts of it that the driver can run."""
+"""Edit a module's declarations, to remove those that a driver rejects or to change how it builds them."""
 
 from collections.abc import Collection, Iterable
 
@@ -14,7 +14,8 @@ _REGISTER_LIMITS = (
     ExecutionMode.MaximumRegistersIdINTEL,
     ExecutionMode.NamedMaximumRegistersINTEL,
 )
-# The threads on a vector engine, by the registers of each. With 0 threads, the compiler chooses.
+# Hardware threads per vector engine, by the number of registers per thread. Intel's older annotation for the
+# size of the register file states this thread count, where 0 lets the compiler choose.
 _THREADS = {128: 8, 256: 4}
 _KERNEL_ATTRIBUTES = (
     ExecutionMode.MaxWorkgroupSizeINTEL,
@@ -24,7 +25,7 @@ _KERNEL_ATTRIBUTES = (
 
 
 def without_kernels(code: bytes, names: Collection[str]) -> bytes:
-    """Turn these kernels into plain functions."""
+    """Remove the entry points with these names. Their code stays, as ordinary functions."""
     binary = Binary(code, "the module")
     dropped, kept = [], set()
     for index, _, operands in binary.each(Op.EntryPoint):
@@ -54,9 +55,10 @@ def without_vector_compute(code: bytes) -> bytes:
 
 
 def without_register_limits(code: bytes, *, annotate: bool) -> bytes:
-    """Remove the extension MAXIMUM_REGISTERS, on which Intel's GPU driver exits.
+    """Remove the extension MAXIMUM_REGISTERS, which makes Intel's GPU driver exit the process.
 
-    With `annotate`, each limit becomes the older annotation for the size of the register file, if it has one.
+    With `annotate`, a limit is replaced by Intel's older "num-thread-per-eu" annotation, if that can express
+    it.
     """
     binary = Binary(code, "the module")
     dropped = _declarations(binary, MAXIMUM_REGISTERS, Capability.RegisterLimitsINTEL)
@@ -77,7 +79,7 @@ def without_register_limits(code: bytes, *, annotate: bool) -> bytes:
 
 
 def with_exports(code: bytes, names: Collection[str]) -> bytes:
-    """Export those of these symbols that are LinkOnceODR, since drivers hide such a symbol from the host."""
+    """Change these symbols from LinkOnceODR to Export, since drivers hide LinkOnceODR ones from the host."""
     binary = Binary(code, "the module")
     words = binary.words.copy()
     decorations = binary.find(Op.Decorate)
@@ -94,7 +96,7 @@ def _annotation(target: int, text: str) -> bytes:
 
 
 def _declarations(binary: Binary, extension: str, capability: int) -> list[int]:
-    """The instructions that declare this extension and this capability."""
+    """Return the indices of the instructions that declare this extension or this capability."""
     return [index for index, _, operands in binary.each(Op.Capability) if operands[0] == capability] + [
         index for index, _, _ in binary.each(Op.Extension) if binary.string(index, 1) == extension
     ]

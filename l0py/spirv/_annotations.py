@@ -28,7 +28,7 @@ class Annotations:
         self.unused = self._find(Decoration.FuncParamAttr, 1, FunctionParameterAttribute.NoReadWrite).keys()
         linked = self._find(Decoration.LinkageAttributes, 2)
         if len(set(linked.values())) < len(linked):
-            raise binary.damaged("it gives a group of ids one linkage name")
+            raise binary.damaged("it gives one linkage name to a whole group of ids")
         binary.check_count(len(linked), _limits.DECLARATIONS, "imports and exports")
         # The name and the LinkageType of each id that is imported or exported.
         self.linkage = {
@@ -36,13 +36,17 @@ class Annotations:
         }
 
     def name(self, id_: int) -> str | None:
-        """Many kernels can wrap one function, so each name is decoded once."""
+        """Return an id's OpName, or None. Names are cached, since many kernels can wrap the same function."""
         if id_ in self._names and id_ not in self._texts:
             self._texts[id_] = self._binary.string(self._names[id_], 2) or None
         return self._texts.get(id_)
 
     def _find(self, decoration: int, operands: int = 0, value: int | None = None) -> dict[int, int]:
-        """Map the ids that have a decoration to the instruction that gives it."""
+        """Map each id that has a decoration to the index of the OpDecorate that gives it.
+
+        The decoration must have at least `operands` operands. With `value`, only those decorations count
+        whose first operand equals it.
+        """
         binary = self._binary
         indices = self._decorations[self._kinds == decoration]
         if not indices.size:

@@ -1,4 +1,4 @@
-"""Work out which bytes the caller's `constants` give to each SpecId."""
+"""Convert the user's `constants` argument into the bytes to store under each SpecId."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -15,7 +15,9 @@ from l0py.spirv._scalars import Refusal, describe, encode
 
 def assign(info: ModuleInfo, constants: Mapping[Any, object]) -> dict[int, bytes]:
     if not isinstance(constants, Mapping):
-        raise ArgumentError(f"constants maps SpecIds or names to values, but got {describe(constants)}.")
+        raise ArgumentError(
+            f"constants must be a mapping from SpecIds or names to values, but got {describe(constants)}."
+        )
     values: dict[int, bytes] = {}
     setters: dict[int, object] = {}
     ids = list(info.constants)
@@ -28,7 +30,10 @@ def assign(info: ModuleInfo, constants: Mapping[Any, object]) -> dict[int, bytes
             raise ArgumentError(f"The module has no constant {key!r}. {_known(info)}")
         for id_, data in pairs:
             if setters.setdefault(id_, key) != key:
-                raise ArgumentError(f"The constants {setters[id_]!r} and {key!r} both set the id {id_}.")
+                raise ArgumentError(
+                    f"The constants {setters[id_]!r} and {key!r} both set the id {id_}. Pass only one of "
+                    "them."
+                )
             values[id_] = data
     return values
 
@@ -58,9 +63,15 @@ def _encode(name: str, scalar: Scalar, value: object) -> bytes:
 
 
 def _by_id(info: ModuleInfo, ids: list[int], first: int, value: object) -> Iterator[tuple[int, bytes]]:
+    """Flatten `value` onto the SpecIds from `first` on. `ids` is all the module's SpecIds, sorted.
+
+    The scalars fill the rest of the composite constant that `first` belongs to or, if there is none, the run
+    of consecutive SpecIds that starts there.
+    """
     start, last = bisect_left(ids, first), composite_last_id(info.constants[first])
     if last is not None:
-        # DPC++ spends an id on each run of padding in a struct, and leaves that id out of the module.
+        # A composite's ids can have gaps: DPC++ numbers each run of padding in a struct, but leaves those ids
+        # out of the module.
         end = bisect_right(ids, last)
     else:
         end = bisect_right(range(len(ids)), first - start, start, key=lambda place: ids[place] - place)
@@ -128,7 +139,7 @@ def _members(constant: NamedConstant, path: str, value: object) -> list[tuple[Na
 
 
 def _paths(value: object, prefix: str, members: Collection[str]) -> Iterator[tuple[str, object]]:
-    """Yield the entries of a mapping or a record, going into those that stand for a nested struct."""
+    """Yield the (path, value) entries of a mapping or record. Nested structs give paths like "inner.x"."""
     entries = value if isinstance(value, Mapping) else {}
     if (record := as_array(value)) is not None and not record.ndim:
         entries = {name: record[name] for name in record.dtype.names or ()}

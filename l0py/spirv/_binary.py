@@ -1,6 +1,7 @@
-"""A module as a table of instructions.
+"""Split a module into instructions, and hold them in NumPy arrays.
 
-One Python loop finds where instructions start. Whatever else touches every instruction is done in NumPy.
+A module can have millions of instructions. So only finding where they start is a Python loop; everything else
+that visits every instruction is a NumPy operation.
 """
 
 import struct
@@ -24,7 +25,11 @@ HEADER_WORDS = 5
 
 
 class Layouts(NamedTuple):
-    """The grammar, as arrays indexed by opcode. An unknown opcode has a least length of 0."""
+    """Facts from the SPIR-V grammar, as arrays indexed by opcode.
+
+    `least_length` is the instruction's minimum word count, or 0 for an unknown opcode. `result_word` is the
+    word that holds its result id, or 0 if it has none. Bit n of `id_mask` is set if word n refers to an id.
+    """
 
     least_length: Integers
     result_word: Integers
@@ -42,7 +47,7 @@ def layouts() -> Layouts:
 
 @cache
 def opcode_set(opcodes: tuple[int, ...]) -> NDArray[np.bool_]:
-    """Return a table that tells for any 16-bit number whether it is one of these."""
+    """Return a lookup table, indexed by any 16-bit number, that is True at these opcodes."""
     table = np.zeros(1 << 16, bool)
     table[list(opcodes)] = True
     return table
@@ -59,9 +64,10 @@ def instruction(opcode: int, *operands: int) -> bytes:
 
 
 class Binary:
-    """The instructions of a module whose header and instruction lengths are sound.
+    """The instructions of a module. The constructor checks the header and the instructions' lengths.
 
-    An instruction is known by its index into `starts`, `opcodes` and `lengths`.
+    An instruction is identified by its index into `starts`, `opcodes` and `lengths`. `label` is the name that
+    error messages give the module.
     """
 
     def __init__(self, code: bytes, label: str) -> None:
@@ -74,7 +80,7 @@ class Binary:
         if self.version[0] != 1 or code[4] or code[7]:
             raise self.damaged(f"its header gives the version {int(self.words[1]):#010x}, not 1.x")
         if self.words[4] or not self.bound:
-            raise self.damaged("its header has a wrong schema or id bound")
+            raise self.damaged("its header has a non-zero schema or an id bound of 0")
         if self.bound > _limits.IDS:
             raise self.error(f"declares {self.bound:,} ids; the limit is {_limits.IDS:,}.")
         self.starts = self._find_starts()
@@ -152,7 +158,7 @@ class Binary:
         start = self.starts.item(index)
         end = self.code.find(0, 4 * (start + word), 4 * (start + self.lengths.item(index)))
         if end < 0:
-            raise self.damaged(f"{self.describe(index)} has a string without an end")
+            raise self.damaged(f"{self.describe(index)} has an unterminated string")
         return self.code[4 * (start + word) : end]
 
     def string(self, index: int, word: int) -> str:

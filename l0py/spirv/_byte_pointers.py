@@ -1,4 +1,4 @@
-"""Tells a pointer to bytes from one whose element type a compiler erased to char.
+"""Tell a real `char*` parameter from one whose element type the compiler replaced by char.
 
 LLVM's pointers have no element type. Where the translator to SPIR-V can't infer one, as in a debug build from
 DPC++, it declares `char*` and casts the pointer wherever it is used.
@@ -14,7 +14,7 @@ from l0py.spirv._records import Signature, function_id
 from l0py.spirv._structure import Structure
 from l0py.spirv._types import Type, Types
 
-# For the instructions that make one address from another: which operands can be that other address.
+# Instructions that derive one address from another, and the operands that can be the source address.
 _DERIVED_FROM = {
     **dict.fromkeys(
         (
@@ -28,7 +28,8 @@ _DERIVED_FROM = {
     Op.Select: slice(3, 5),
     Op.Phi: slice(2, None, 2),
 }
-# For those after which an address can't be followed, or which treat every type as bytes: its operands.
+# Instructions that hide what type an address points to, and the operands concerned. They either move the
+# address to where it can't be traced, or treat every type as bytes.
 _LOST_IN = {
     Op.Store: slice(1, 2),
     Op.ReturnValue: slice(0, 1),
@@ -39,7 +40,11 @@ _LOST_IN = {
 
 
 def erased_parameters(code: bytes, kernel: Signature) -> set[int]:
-    """The indices of the `char*` parameters that neither the source's types nor their uses confirm."""
+    """Return the indices of the `char*` parameters that may really point to another type.
+
+    These are the ones that have no recorded source type, and that the kernel either casts to another pointer
+    type or passes to one of the instructions in `_LOST_IN`.
+    """
     doubtful = [
         parameter.index
         for parameter in kernel.parameters

@@ -1,4 +1,4 @@
-"""A module's specialization constants, and how deeply its constants nest."""
+"""Read a module's specialization constants, and limit how deeply its constants nest."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,14 +14,14 @@ from l0py.spirv._scalars import decode
 from l0py.spirv._structure import Structure
 from l0py.spirv._types import Types
 
-# The SpecId with which <l0py/assert.h> asks whether the module is checked. It is not the user's to set.
+# <l0py/assert.h> reads this SpecId to learn whether the module is checked. It is hidden from users.
 ASSERT_SWITCH = 0x7FA55E47
 
 _NESTING = (Op.ConstantComposite, Op.SpecConstantComposite, Op.SpecConstantOp)
 
 
 def check_nesting(structure: Structure) -> None:
-    """A driver's compiler reads a constant by recursion, and so runs out of stack on a long chain."""
+    """Refuse cyclic or deeply nested constants, which overflow the stack of a driver's recursive reader."""
     binary = structure.binary
     if not (nesting := binary.find(*_NESTING)).size:
         return
@@ -40,7 +40,11 @@ def check_nesting(structure: Structure) -> None:
 def read_constants(
     structure: Structure, annotations: Annotations, types: Types, named: Iterable[NamedConstant]
 ) -> dict[int, Constant]:
-    """Return the constants by SpecId. Those in `named` get their signedness from there."""
+    """Return the specialization constants by SpecId.
+
+    SPIR-V doesn't record whether an integer is signed, so a constant that is in `named` takes that from
+    there.
+    """
     binary = structure.binary
     declared = {id_: part.type for whole in named for part in whole.members or [whole] for id_ in part.ids}
     constants: dict[int, Constant] = {}
@@ -62,7 +66,9 @@ def read_constants(
             if source != scalar and (
                 source.kind not in ("int", "uint") or scalar != Scalar("integer", source.size)
             ):
-                raise binary.damaged(f"the constant {id_} is `{scalar}`, but is named as `{source}`")
+                raise binary.damaged(
+                    f"the constant {id_} is `{scalar}`, but its <l0py/constants.h> record says `{source}`"
+                )
             scalar = source
         data = binary.code[4 * start + 12 : 4 * start + 12 + scalar.size]
         default = decode(scalar, data) if value_words else opcode == Op.SpecConstantTrue
@@ -80,7 +86,7 @@ def read_constants(
 
 
 def _composite_ends(structure: Structure, spec_ids: dict[int, int]) -> dict[int, int]:
-    """Map the SpecId of each scalar of a composite to the last SpecId of the outermost composite."""
+    """Map the SpecId of each scalar in a composite to the last SpecId of its outermost composite."""
     composites = [operands[1:] for _, _, operands in structure.binary.each(Op.SpecConstantComposite)]
     last = dict(spec_ids)
     for composite, *parts in composites:

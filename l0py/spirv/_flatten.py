@@ -8,12 +8,15 @@ import numpy as np
 
 from l0py.spirv._scalars import Refusal
 
-# Well past the deepest type that a module may have, and short of Python's recursion limit.
+# Deeper than any type that a module may have, but well below Python's recursion limit.
 _MAX_DEPTH = 300
 
 
 def as_array(value: object) -> np.ndarray[Any, Any] | None:
-    """View a NumPy record or a ctypes aggregate as an array; None for others, or if no dtype describes it."""
+    """Return a NumPy array or record, or a ctypes struct, union or array, as a NumPy array.
+
+    Returns None for any other value, and for a ctypes type that no dtype can describe.
+    """
     if isinstance(value, np.ndarray | np.void):
         return np.asarray(value)
     if isinstance(value, ctypes.Structure | ctypes.Union | ctypes.Array):
@@ -53,7 +56,8 @@ def flatten(value: object, limit: int) -> list[Any] | None:
     return scalars if _visit(value, 0, scalars, limit) else None
 
 
-# A recursive closure would be a reference cycle, and keep the value's buffers alive until a collection.
+# This is not nested in `flatten`: a recursive closure is a reference cycle, which would keep the value's
+# buffers alive until the next garbage collection.
 def _visit(item: object, depth: int, scalars: list[Any], limit: int) -> bool:
     if depth > _MAX_DEPTH:
         raise Refusal("got a sequence that contains itself or is nested too deeply.")

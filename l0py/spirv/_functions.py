@@ -1,4 +1,4 @@
-"""A module's functions: their parameters, whom they wrap, and the local memory that they reach."""
+"""A module's functions: their parameters, which are wrappers of others, and the variables that they use."""
 
 from collections.abc import Iterable, Mapping
 
@@ -33,7 +33,7 @@ class Functions:
         return {id_: everything[a:b] for id_, a, b in zip(self._ids.tolist(), firsts, lasts, strict=True)}
 
     def _check_call_depth(self) -> None:
-        """A driver's compiler follows calls by recursion, and so runs out of stack on a long chain."""
+        """Refuse a very long chain of calls, which overflows the stack of a driver's recursive compiler."""
         binary = self._binary
         if len(self._ids) <= _limits.CALL_DEPTH:
             return
@@ -54,9 +54,10 @@ class Functions:
         return [self._binary.operands(index)[:2] for index in self._parameters[function]]
 
     def wrapped(self, function: int) -> list[int]:
-        """Return a function, and then those to which it only hands its parameters on.
+        """Return `function`, followed by the chain of functions that it passes its parameters to unchanged.
 
-        The LLVM translator makes each entry point a nameless wrapper, and newer clang adds another.
+        The LLVM translator makes each entry point a nameless wrapper around the real kernel, and newer clang
+        adds a second wrapper. Parameter names and decorations can be on any of them.
         """
         chain = [function]
         while len(chain) < 3 and len(self._calls[function]) == 1:
@@ -70,7 +71,7 @@ class Functions:
         return chain
 
     def reached_sizes(self, kernels: Iterable[int], sizes: Mapping[int, int]) -> dict[int, int]:
-        """Add up, for each kernel, the sizes of those variables that it or its callees use."""
+        """For each kernel, add up the sizes of the ids in `sizes` that it or its callees refer to."""
         if not sizes or not self._ids.size:
             return {}
         binary = self._binary

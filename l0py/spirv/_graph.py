@@ -1,17 +1,20 @@
-"""Which functions, variables and constants refer to which. Nothing here recurses or walks a part twice."""
+"""The graph of references between functions, variables and constants.
+
+It can be very large and deep, so nothing here recurses or walks the same subgraph once per kernel.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-# How many variables one pass of `reached_sizes` follows, and so the bits in each of its masks.
+# `reached_sizes` handles this many variables per pass, as one bit each in an integer mask.
 _BITS_AT_ONCE = 4096
 
 
 class Graph:
-    """A directed graph of ids, with each cycle merged into one component.
+    """A directed graph of ids, reduced to its strongly connected components.
 
-    Components are numbered so that each one refers only to earlier ones.
+    Components are numbered in topological order: each one refers only to components with lower numbers.
     """
 
     def __init__(self, edges: Iterable[tuple[int, int]]) -> None:
@@ -28,7 +31,7 @@ class Graph:
                 self._add_components(root, targets)
 
     def _add_components(self, root: int, targets: Mapping[int, list[int]]) -> None:
-        """Tarjan's algorithm. A node's number is its place among those that have no component yet."""
+        """Run Tarjan's algorithm from `root`. A node's index is its position on the stack `open_nodes`."""
         open_nodes, lowest = [root], {root: 0}
         path = [(root, 0, iter(targets[root]))]
         while path:
@@ -58,19 +61,20 @@ class Graph:
                 self.has_cycle |= len(members) > 1
 
     def depth(self) -> int:
-        """The nodes on the longest path. A cycle counts with all its members."""
+        """Return the number of nodes on the longest path. A cycle on the path counts with all its nodes."""
         depths: list[int] = []
         for count, uses in zip(self._counts, self._uses, strict=True):
             depths.append(count + max(map(depths.__getitem__, uses), default=0))
         return max(depths, default=0)
 
     def reached_sizes(self, roots: Iterable[int], sizes: Mapping[int, int]) -> dict[int, int]:
-        """Add up, for each root, the sizes of the variables that it reaches. Each counts once."""
+        """For each root, add up the sizes of the variables that it reaches, counting each variable once."""
         totals = {root: 0 for root in roots if root in self._component}
         variables = (id_ for id_ in sizes if id_ in self._component)
         while batch := list(islice(variables, _BITS_AT_ONCE)):
             masks = [0] * len(self._counts)
-            # For each binary digit, the variables whose size has it. A sum is then a few counts of bits.
+            # `digits[n]` is the mask of the variables whose size has bit n set. Adding up the sizes in a mask
+            # then takes one population count per bit of the sizes.
             digits: defaultdict[int, int] = defaultdict(int)
             for bit, id_ in enumerate(batch):
                 masks[self._component[id_]] |= 1 << bit

@@ -6,6 +6,8 @@ _COMPILE = "Compile it first: l0py compile FILE.cl -o FILE.spv"
 _NATIVE = "is a native binary, not SPIR-V. Pass the .spv file that it was built from."
 _TRANSLATE = "Translate it with llvm-spirv."
 
+# The first pattern that matches decides. The entry for a NUL byte keeps binary files from matching the
+# patterns for text after it.
 _SIGNS = (
     (rb"\A\Z", "is empty."),
     (
@@ -41,7 +43,7 @@ _SIGNS = (
 
 
 def identify(code: bytes) -> str:
-    """Return the rest of a sentence that starts with the file's name."""
+    """Return what is wrong with `code`, as the rest of a sentence that starts with the file's name."""
     start = code[: 1 << 16]
     verdict = next((verdict for sign, verdict in _SIGNS if re.search(sign, start)), None)
     return verdict or f"is not SPIR-V: it starts with the bytes {code[:4].hex(' ')}, not 03 02 23 07."

@@ -1,7 +1,7 @@
-"""How much of each thing a module may hold. docs/spirv.md lists these limits.
+"""Upper limits on what a module may contain. docs/spirv.md lists them.
 
-They are far above what compilers emit. They bound the Python objects that reading a module makes, and the
-depth to which a driver's compiler recurses.
+They are far above what compilers emit. They bound the number of Python objects that reading a module creates,
+and the depth to which a driver's compiler recurses.
 """
 
 IDS = 1 << 26

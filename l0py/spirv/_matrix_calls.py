@@ -13,24 +13,26 @@ from l0py.spirv._generated.grammar import Op
 from l0py.spirv._records import ModuleInfo, declaration_sites, function_id
 from l0py.spirv._structure import Structure
 
-# By feature: the names of the built-ins that need it, and of the capability that stands for them in SPIR-V.
+# For each device feature, a pattern for the names of the built-ins and the SPIR-V capability that need it.
 _NAMES = {
     "xmx": r"_matrix_mad_k\d|SubgroupMatrixMultiplyAccumulateINTEL|__builtin_IB_sub_group\w*dpas",
     "block_2d": r"intel_sub_group_2d_block_|Subgroup2DBlock",
 }
 FEATURES = frozenset(_NAMES)
-# By sub-group size: the mangled names of OpenCL C's built-ins for it. A work-item holds 32 bits of each row
-# of A in the first, and 16 bits or a float in the second.
+# For each sub-group size, a pattern for the mangled names of the OpenCL C built-ins that are defined for it.
+# The overloads differ in the type of the matrix A: a work-item holds 32 bits of each row at size 8, and 16
+# bits or a float at size 16.
 _DEFINED_FOR = {
     8: r"_matrix_mad_k\d+(Dv\d+_)?[ij]",
     16: r"_matrix_mad_k\d+(Dv\d+_)?[stf]|intel_sub_group_2d_block_",
 }
-# Searching for these takes far less time than reading the module again.
+# A module that contains none of these strings calls no such built-in. Searching for them is much faster than
+# parsing the module again.
 _HINTS = (b"_matrix_mad_k", b"_2d_block_", b"dpas", b"SubgroupMatrix", b"Subgroup2DBlock")
 
 
 def needed_features(code: bytes, info: ModuleInfo) -> list[str]:
-    """Those of "xmx" and "block_2d" whose instructions the module holds, or whose built-ins it calls."""
+    """Return which of the features "xmx" and "block_2d" the module's instructions and built-ins need."""
     used = list(info.capabilities)
     if any(hint in code for hint in _HINTS):
         binary = Binary(code, "The module")
@@ -39,7 +41,7 @@ def needed_features(code: bytes, info: ModuleInfo) -> list[str]:
 
 
 def sub_group_sizes(code: bytes, info: ModuleInfo) -> dict[str, set[int]]:
-    """For each kernel that calls OpenCL C's matrix or 2D block built-ins, the sizes that those are for."""
+    """Map each kernel that calls matrix or 2D block built-ins to the sub-group sizes that they need."""
     if not any(hint in code for hint in _HINTS):
         return {}
     binary = Binary(code, "The module")
@@ -53,7 +55,10 @@ def sub_group_sizes(code: bytes, info: ModuleInfo) -> dict[str, set[int]]:
 
 
 def without_calls(code: bytes, prefixes: Collection[str]) -> bytes:
-    """Remove the calls of imports from the functions with these prefixes, which must never run."""
+    """Remove every call of an imported function from the functions whose names start with these prefixes.
+
+    The results become undefined values, so the caller must know that those functions never run.
+    """
     binary = Binary(code, "The module")
     module = bytearray(code)
     for index, caller, _ in reversed(list(_calls_of_imports(binary))):
@@ -68,7 +73,7 @@ def without_calls(code: bytes, prefixes: Collection[str]) -> bytes:
 
 
 def kernels_using(code: bytes, info: ModuleInfo, constant: str, imports: Collection[str]) -> list[str]:
-    """The kernels that read this named constant or call one of these imports, also through their callees."""
+    """Return the kernels that read this named constant or call one of these imports, directly or not."""
     binary = Binary(code, "The module")
     functions = Functions(Structure(binary))
     linkage = Annotations(binary).linkage
@@ -85,7 +90,7 @@ def _kernels_reaching(functions: Functions, info: ModuleInfo, ids: Collection[in
 
 
 def _calls_of_imports(binary: Binary) -> Iterator[tuple[int, str, str]]:
-    """Yield the index of each such call, with the names of the caller and of the import."""
+    """For each call of an imported function, yield its index, the caller's name and the import's name."""
     annotations = Annotations(binary)
     imports = Functions(Structure(binary)).declared
     functions, calls = binary.find(Op.Function), binary.find(Op.FunctionCall)

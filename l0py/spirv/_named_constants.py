@@ -23,7 +23,7 @@ _KINDS: dict[int, tuple[ScalarKind, tuple[int, ...]]] = {
     ord("u"): ("uint", (1, 2, 4, 8)),
     ord("f"): ("float", (2, 4, 8)),
 }
-# Past these a variable is the kernel's own data, and not worth reading.
+# A variable that is larger or more deeply nested than this can't be a record, and is not read.
 _MAX_SIZE = 4096
 _MAX_DEPTH = 8
 
@@ -60,7 +60,11 @@ def read_named_constants(
 
 
 def with_current_defaults(named: NamedConstant, constants: Mapping[int, Constant]) -> NamedConstant:
-    """Take the defaults from the instructions, which specialization changes, where there are any."""
+    """Return `named` with its defaults taken from the module's OpSpecConstant instructions.
+
+    Specialization rewrites those instructions but not the record. A scalar that no kernel reads has no
+    instruction, and keeps the record's default.
+    """
     if named.members:
         return _whole(named.name, [with_current_defaults(member, constants) for member in named.members])
     values = [named.default]
@@ -80,6 +84,7 @@ def _nest(values: list[Any], shape: tuple[int, ...]) -> Any:
 
 
 def _whole(name: str, parts: list[NamedConstant]) -> NamedConstant:
+    """Combine the records of one name: a single one for a scalar or array, or one per struct member."""
     if not parts[0].name:
         return replace(parts[0], name=name)
     ids = tuple(id_ for part in parts for id_ in part.ids)
@@ -87,7 +92,7 @@ def _whole(name: str, parts: list[NamedConstant]) -> NamedConstant:
 
 
 def _first_bytes(structure: Structure, type_: Type, id_: int, count: int) -> bytes:
-    """The start of a constant as it lies in memory. Null and undefined parts are zero."""
+    """Return the first `count` bytes of a constant's memory image. Null and undefined parts are zero."""
     binary = structure.binary
     index = structure.definition(id_)
     opcode, start = binary.opcodes.item(index), binary.starts.item(index)

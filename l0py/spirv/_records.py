@@ -1,4 +1,4 @@
-"""What reflection tells about a module."""
+"""The records that `reflect` returns."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from l0py.spirv._scalar_type import Scalar as Scalar  # Stored pickles look for it in this module.
+from l0py.spirv._scalar_type import Scalar as Scalar  # Old pickles import it from this module.
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,37 +17,41 @@ ParameterKind: TypeAlias = Literal[
     "scalar", "vector", "struct", "pointer", "local", "image", "sampler", "other"
 ]
 ImageAccess: TypeAlias = Literal["read_only", "write_only", "read_write"]
-# The ways to declare a parameter that OpenCL C lacks, and that only some drivers pass rightly.
+# Parameter forms that SPIR-V allows but OpenCL C can't express. Only some drivers pass them correctly.
 UnusualForm: TypeAlias = Literal["array", "bare struct", "indirect value", "bool vector", "generic pointer"]
 
 
 class PointerUse(NamedTuple):
-    """What the module's own types and decorations say of a pointer parameter."""
+    """What the module's types and decorations say about how a kernel uses a pointer parameter."""
 
     element: Scalar | None = None
-    """The numbers that it points to. None for bytes and structs, and where the compiler's type is a guess."""
+    """The scalar type pointed to. None for bytes and structs, and where the compiler guessed the type."""
     alignment: int = 1
     may_write: bool = True
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """One parameter of a kernel. `str()` gives its declaration with its name."""
+    """One parameter of a kernel. `str()` gives its declaration, such as "global const float* x"."""
 
     index: int
+    """The position in the kernel's parameter list, counted from 0."""
     name: str | None
+    """The name in the source, or None if the module doesn't record it."""
     kind: ParameterKind
+    """One of "scalar", "vector", "struct", "pointer", "local", "image", "sampler" and "other"."""
     declaration: str
-    """The type with its address space or access, such as "global float*"."""
+    """The type, with its address space or image access qualifier, such as "global float*"."""
     source_type: str | None
-    """The type as the source spells it, such as "float4*" or "my_t", where the module records it."""
+    """The type as the source spells it, such as "float4*" or "my_t". None if the module doesn't record it."""
     size: int
-    """The bytes that are passed: the value's, or 8 for a pointer or a handle."""
+    """The size of the argument in bytes. It is 8 for a pointer, an image or a sampler."""
     scalar: Scalar | None = None
-    """The type of a scalar, or of a vector's elements."""
+    """The type of a scalar parameter, or of a vector's elements. None for other parameters."""
     image_dimensions: int | None = None
-    """1, 2 or 3 for a plain image; None for an image array or an image over a buffer."""
+    """1, 2 or 3 for a plain image. None for an image array, an image over a buffer, and other parameters."""
     image_access: ImageAccess | None = None
+    """An image's access qualifier: "read_only", "write_only" or "read_write". None if there is none."""
     read_only: bool = False
     """Whether the module declares that the kernel doesn't write through this pointer."""
     _type: Type | None = field(default=None, repr=False, compare=False)
@@ -69,13 +73,18 @@ class Signature:
     name: str
     parameters: tuple[Parameter, ...]
     required_group_size: tuple[int, int, int] | None = None
+    """The work-group size (x, y, z) that every launch must use, or None if the kernel requires none."""
     required_sub_group_size: int | None = None
+    """The sub-group size that the kernel must be compiled for, or None if the compiler may choose."""
     local_memory_size: int = 0
-    """The bytes of the `local` variables that the kernel and its callees use, without padding."""
+    """The total bytes of the `local` variables that the kernel and its callees use, not counting padding."""
     esimd: bool = False
     """Whether this is an explicit-SIMD kernel, which only Intel GPUs run."""
     max_group_shape: tuple[int, int, int] | None = None
-    """The longest sides of a group, x first, for a kernel that declares them and requires no size."""
+    """The largest work-group size (x, y, z) that the kernel allows.
+
+    None if the kernel declares no maximum, or if it has a `required_group_size`.
+    """
     _function: int = field(default=0, repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -84,12 +93,15 @@ class Signature:
 
 @dataclass(frozen=True)
 class Constant:
-    """A scalar specialization constant. A default of the kind "integer" is given as signed."""
+    """A scalar specialization constant."""
 
     id: int
+    """The SpecId, by which `constants=` can set it."""
     type: Scalar
     default: bool | int | float
-    # The word at which each of its declarations starts, and the last id of the composite that it is part of.
+    """The value that it has unless it is set. An integer of unknown signedness is given as signed."""
+    # The word offset of each instruction that declares the constant, and the last SpecId of the composite
+    # constant that it belongs to, if any.
     _sites: tuple[int, ...] = field(default=(), repr=False, compare=False)
     _last_id: int | None = field(default=None, repr=False, compare=False)
 
@@ -100,7 +112,7 @@ class NamedConstant:
 
     name: str
     ids: tuple[int, ...]
-    """The SpecId of each scalar, in C order. Those that no kernel reads may be missing from the module."""
+    """The SpecId of each scalar, in C order. A SpecId that no kernel reads may be absent from the module."""
     shape: tuple[int, ...]
     """An array's dimensions; empty for a scalar or a struct."""
     default: Any
@@ -108,14 +120,15 @@ class NamedConstant:
     type: Scalar | None = None
     """The type of a scalar or of an array's elements; None for a struct."""
     members: tuple[NamedConstant, ...] = ()
-    """A struct's members."""
+    """A struct's members; empty for a scalar or an array."""
 
 
 @dataclass(frozen=True)
 class GlobalVariable:
-    """A program-scope variable in global memory, of `size` bytes.
+    """A program-scope variable in global memory.
 
-    A module records no signedness for variables, so integers in `dtype` are signed.
+    `size` is in bytes, and `dtype` and `shape` describe the variable as a NumPy array. SPIR-V doesn't record
+    whether a variable's integers are signed, so `dtype` always has signed ones.
     """
 
     name: str
@@ -123,26 +136,33 @@ class GlobalVariable:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     read_only: bool = False
-    """Whether the variable is a constant, which a driver may keep in memory that can't be written."""
+    """Whether the variable is declared constant, in which case a driver may keep it in read-only memory."""
 
 
 @dataclass(frozen=True)
 class ModuleInfo:
-    """Everything that a module declares."""
+    """Everything that a SPIR-V module declares, as `reflect` returns it."""
 
     version: tuple[int, int]
+    """The SPIR-V version, as (major, minor)."""
     kernels: Mapping[str, Signature]
+    """Each kernel's signature, by the kernel's name."""
     constants: Mapping[int, Constant]
+    """The scalar specialization constants, by SpecId."""
     named_constants: Mapping[str, NamedConstant]
+    """The specialization constants declared through <l0py/constants.h>, by name."""
     capabilities: tuple[str, ...]
+    """The names of the SPIR-V capabilities that the module declares, such as "Float64"."""
     extensions: tuple[str, ...]
+    """The names of the SPIR-V extensions that the module declares."""
     imports: tuple[str, ...]
     """The functions and variables that another module, or the driver's own library, has to supply."""
     exports: tuple[str, ...]
-    """The functions and variables, kernels aside, that other modules can link to."""
+    """The functions and variables that other modules can link to. Kernels are not listed."""
     globals: Mapping[str, GlobalVariable]
+    """The exported variables in global memory, by name."""
     uses_printf: bool
-    # The word before which new execution modes go.
+    # The word offset at which new execution modes are inserted.
     _modes_site: int = field(default=0, repr=False, compare=False)
     _built_ins: tuple[str, ...] = field(default=(), repr=False, compare=False)
     _largest_variable: int = field(default=0, repr=False, compare=False)
@@ -165,7 +185,7 @@ def unusual_form(parameter: Parameter) -> UnusualForm | None:
 
 
 def function_id(kernel: Signature) -> int:
-    """The id of the function that the kernel enters. Several kernels can share one."""
+    """The id of the kernel's OpFunction. Several kernels can share one function."""
     return kernel._function  # noqa: SLF001
 
 
@@ -187,5 +207,5 @@ def presumed_built_ins(info: ModuleInfo) -> tuple[str, ...]:
 
 
 def largest_variable(info: ModuleInfo) -> int:
-    """The bytes of the largest variable in global, constant or private memory."""
+    """The size in bytes of the largest variable in global, constant or private memory."""
     return info._largest_variable  # noqa: SLF001

@@ -17,7 +17,7 @@ from l0py.spirv._signatures import Signatures
 from l0py.spirv._structure import Structure
 from l0py.spirv._types import Type, Types
 
-# What the translator leaves as a call for the driver to resolve, mangled or not.
+# The names, mangled or not, of imported functions that the driver itself supplies.
 _BUILT_IN = (
     r"llvm\.|(_Z\d+)?(__spirv_|__builtin_|intel_|__esimd_)"
     r"|_Z\d+(get_|sub_group_|work_group_|atomic_|atom_|async_work_group_|(read|write)_image|dot)"
@@ -100,14 +100,15 @@ def parse(code: bytes, label: str) -> ModuleInfo:
 
 def _global_variable(name: str, type_: Type, dtypes: dict[Type, np.dtype[Any]]) -> GlobalVariable:
     element, shape = _unwrap(type_)
-    # NumPy bounds the size of a record and the number of dimensions.
+    # NumPy limits the size of a record and the number of dimensions, so such a variable is described as
+    # bytes.
     if element.size >> 20 or type_.depth > 32:
         return GlobalVariable(name, type_.size, np.dtype(np.uint8), (type_.size,))
     return GlobalVariable(name, type_.size, _dtype(element, dtypes), shape)
 
 
 def _unwrap(type_: Type) -> tuple[Type, tuple[int, ...]]:
-    """Split arrays and vectors into their element and their shape in memory."""
+    """Return the innermost element type of nested arrays and vectors, and their shape in memory."""
     shape = []
     while type_.kind in ("array", "vector") and type_.element:
         shape.append(type_.size // type_.element.size if type_.element.size else 0)

@@ -1,6 +1,7 @@
-"""Write constants and sub-group sizes into a module.
+"""Write specialization constants and sub-group sizes into a module.
 
-No driver call sets a sub-group size, and drivers accept a constant of the wrong width in silence.
+l0py edits the SPIR-V instead of asking the driver, because no driver call sets a sub-group size, and because
+drivers silently accept a constant of the wrong width.
 """
 
 import struct
@@ -43,19 +44,25 @@ def specialize(
         if "SubgroupDispatch" not in info.capabilities:
             start = 4 * HEADER_WORDS
             module[start:start] = instruction(Op.Capability, Capability.SubgroupDispatch)
-        # The execution mode came with SPIR-V 1.1.
+        # The SubgroupSize execution mode needs SPIR-V 1.1. Byte 5 of the header is the minor version.
         module[5] = max(info.version[1], 1)
     return bytes(module)
 
 
 def requested_sizes(info: ModuleInfo, request: int | Mapping[str, int] | None) -> Mapping[str, int]:
-    """Turn one size, or one per kernel, into the latter. A kernel that is named can't require another."""
+    """Turn the user's `sub_group_size` argument into a mapping from kernel names to sizes.
+
+    Raises ArgumentError if the user names a kernel that already requires a different size.
+    """
     if not isinstance(request, Mapping):
         return {} if request is None else dict.fromkeys(info.kernels, checked_size(request))
     for name, size in request.items():
         required = info.kernels[name].required_sub_group_size if name in info.kernels else None
         if required not in (None, checked_size(size)):
-            raise ArgumentError(f"The kernel {name!r} requires a sub-group size of {required}, not {size}.")
+            raise ArgumentError(
+                f"The kernel {name!r} requires a sub-group size of {required}, not {size}. Leave it out of "
+                "sub_group_size, or change the size in its source."
+            )
     return request
 
 
@@ -76,7 +83,8 @@ def _modes(info: ModuleInfo, sizes: Mapping[str, int]) -> bytes:
             other, other_size = chosen.setdefault(function_id(kernel), (name, size))
             if other_size != size:
                 raise ArgumentError(
-                    f"The kernels {other!r} and {name!r} are one function, so they take one sub-group size."
+                    f"The kernels {other!r} and {name!r} are the same function, so they can't have "
+                    "different sub-group sizes. Give both the same size."
                 )
     return b"".join(
         instruction(Op.ExecutionMode, function, ExecutionMode.SubgroupSize, size)
@@ -85,7 +93,8 @@ def _modes(info: ModuleInfo, sizes: Mapping[str, int]) -> bytes:
 
 
 def _set_default(module: bytearray, constant: Constant, data: bytes) -> None:
-    # A literal narrower than a word is padded with zeros, since a kernel's integer types have no sign.
+    # A literal narrower than a word is zero-extended, since integer types are all unsigned in a compute
+    # module.
     literal = data.ljust(4, b"\0")
     for site in declaration_sites(constant):
         if constant.type.kind == "bool":

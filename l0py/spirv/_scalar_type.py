@@ -1,4 +1,4 @@
-"""The type of a number, which both the records and the layouts of types are made from."""
+"""Scalar types. They have their own module because both `_records` and `_types` build on them."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -13,7 +13,8 @@ _FLOAT_NAMES = {2: "half", 4: "float", 8: "double"}
 class Scalar:
     """A scalar type of `size` bytes. `str()` gives its name in OpenCL C.
 
-    The kind "integer" means that the module doesn't record signedness, so both ranges are accepted.
+    `kind` is "int", "uint", "integer", "float", "bfloat", "bool" or "pointer". "integer" means that the
+    module doesn't record whether the type is signed, so values in either range are accepted.
     """
 
     __module__ = "l0py.spirv"
@@ -30,4 +31,7 @@ class Scalar:
 
 
 class WrappedFloat(Scalar):
-    """A bfloat16 or a half that the module holds as the one integer of a struct. It also takes its bits."""
+    """A bfloat16 or half that the module declares as a struct of one 16-bit integer, as SYCL does.
+
+    An argument of this type can be given either as a number or as its bit pattern.
+    """

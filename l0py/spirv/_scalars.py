@@ -1,4 +1,7 @@
-"""Convert numbers to and from the bytes of a declared scalar type, refusing what would change a value."""
+"""Convert numbers to and from the bytes of a scalar type.
+
+Floats are rounded to the type. A value that would overflow, or lose its fraction, is refused.
+"""
 
 import math
 import numbers
@@ -11,13 +14,14 @@ import numpy as np
 from l0py.spirv._scalar_type import Scalar, WrappedFloat
 
 _FLOATS = {2: struct.Struct("<e"), 4: struct.Struct("<f"), 8: struct.Struct("<d")}
-# An integer this near to 0 is surely a number. As bits it would be a half below 1e-4, a bfloat16 below 1e-35
-# or beyond -1e36, or no finite value.
+# An integer given for a `WrappedFloat` could be a number or a bit pattern. Up to this magnitude it is taken
+# as a number, because the bit pattern would be implausible: a half below 1e-4, a bfloat16 below 1e-35 or
+# beyond -1e36, an infinity or a NaN.
 _SURELY_A_NUMBER = 1024
 
 
 class Refusal(Exception):
-    """A value doesn't fit. The text goes on from "... is `type`, but "."""
+    """A value doesn't fit its type. The text completes a sentence that starts "NAME is `TYPE`, but "."""
 
 
 def describe(value: object) -> str:
@@ -35,7 +39,7 @@ def describe(value: object) -> str:
 
 
 def _is_bfloat16(value: object) -> bool:
-    # By name, so that ml_dtypes is never imported for a program that doesn't use it.
+    # The type is compared by name, so that a program that doesn't use ml_dtypes never imports it.
     return isinstance(value, np.generic) and type(value).__name__ == "bfloat16"
 
 

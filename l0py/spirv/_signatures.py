@@ -37,7 +37,7 @@ _INTEGER = (
 
 
 def _split(types: str) -> list[str]:
-    """Split a list in which a comma follows each entry, and template arguments may hold more commas."""
+    """Split a list of type names such as "int,pair<a,b>," at the commas that are outside any brackets."""
     entries, depth, start = [], 0, 0
     for mark in re.finditer(r"[,<>()]", types):
         if mark[0] != ",":
@@ -61,7 +61,10 @@ def _refine(type_: Type, source_type: str) -> Type:
 
 
 def _form(type_: Type, indirect: bool) -> UnusualForm | None:
-    """Clang passes a struct through a pointer with the ByVal attribute, and any other value as it is."""
+    """Name the way a by-value parameter differs from what clang emits, or return None if it doesn't.
+
+    Clang passes a struct through a pointer with the ByVal attribute (`indirect`), and other values directly.
+    """
     if type_.kind == "array":
         return "array"
     if type_.kind == "vector" and type_.element and type_.element.scalar == Scalar("bool", 1):
@@ -72,11 +75,12 @@ def _form(type_: Type, indirect: bool) -> UnusualForm | None:
 
 
 def _element(pointee: Type | None, alignment: int | None) -> Scalar | None:
-    """The numbers behind a pointer, as far as its type can be trusted.
+    """Return the scalar type that a pointer points to, or None if the declared type can't be trusted.
 
-    LLVM's pointers have no type, so the translator takes one from their use. A copy of two floats makes it
-    `long`, and a cast makes a `void*` a `float*`. Both show in an alignment that is not the type's own.
-    Triton and OpenMP declare no alignment, and then only floats are trusted.
+    LLVM's pointers have no element type, so the translator infers one from how they are used, and can be
+    wrong: copying two floats at once gives `long*`, and a cast turns a `void*` into a `float*`. In both cases
+    the declared alignment differs from that of the inferred type. Triton and OpenMP declare no alignment, and
+    then only floating-point types are trusted.
     """
     while pointee and pointee.kind == "array":
         pointee = pointee.element
@@ -141,7 +145,7 @@ class Signatures:
             raw_name = binary.raw_string(index, 3)
             name = raw_name.decode(errors="replace")
             if not name or name.encode() != raw_name:
-                raise binary.damaged(f"{binary.describe(index)} has no name in UTF-8")
+                raise binary.damaged(f"{binary.describe(index)} has a name that is empty or not UTF-8")
             if name in entry_points:
                 raise binary.damaged(f"it has two kernels named {name!r}")
             if operands[1] not in self.functions.defined:
@@ -169,7 +173,10 @@ class Signatures:
         return modes
 
     def _read_source_lists(self) -> dict[tuple[str, str], list[str]]:
-        """Read the strings "kernel_arg_type.KERNEL.float*,int," and their like for qualifiers."""
+        """Read the parameters' source types and qualifiers, which OpenCL C compilers leave in OpStrings.
+
+        The strings look like "kernel_arg_type.KERNEL.float*,int," and "kernel_arg_type_qual.KERNEL.const,,".
+        """
         lists = {}
         for index in self._binary.find(Op.String).tolist():
             key, _, rest = self._binary.string(index, 2).partition(".")

@@ -1,4 +1,4 @@
-"""Get a module's bytes from whatever the caller has."""
+"""Get a module's SPIR-V from a path or a bytes-like object, compiling or unpacking it if necessary."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _ZIP_MAGIC = b"PK\x03\x04"
 
 
 class NamedModule(bytes):
-    """A module that has been read or compiled once, and that messages still call by its file's name."""
+    """The bytes of a module that was already read or compiled, with the file name to use in messages."""
 
     label: str
 
@@ -33,7 +33,7 @@ def named(code: bytes, label: str) -> NamedModule:
 
 
 def is_opencl_c(data: bytes, label: str) -> bool:
-    """Whether what `read_bytes` gave is source to compile. The suffix decides, unless it is a module."""
+    """Tell whether a file is OpenCL C: it is named *.cl, and holds neither SPIR-V nor an archive."""
     return label.lower().endswith(".cl") and not data.startswith((_SPIRV_MAGIC, _ZIP_MAGIC))
 
 
@@ -47,14 +47,14 @@ def check_size(size: int, label: str) -> None:
 
 
 def read(source: Source) -> tuple[bytes, str]:
-    """Return the SPIR-V that a path or a bytes-like object stands for, and what messages should call it."""
+    """Return the SPIR-V of a path or a bytes-like object, and the name that messages should give it."""
     return read_with_archive(source)[:2]
 
 
 def read_with_archive(source: Source, debug: bool = False) -> tuple[bytes, str, Archive | None]:
-    """As `read`, and also return the archive that the SPIR-V came out of, if it did.
+    """Like `read`, but also return the archive that held the SPIR-V, or None if there was none.
 
-    With `debug`, OpenCL C is compiled with its source lines.
+    With `debug`, OpenCL C is compiled with source line information.
     """
     data, label = read_bytes(source)
     if is_archive(data):
@@ -66,7 +66,7 @@ def read_with_archive(source: Source, debug: bool = False) -> tuple[bytes, str, 
 
 
 def read_bytes(source: Source) -> tuple[bytes, str]:
-    """Return the bytes of a path or a bytes-like object as they are, and what messages should call them."""
+    """Like `read`, but return the content as it is, without compiling or unpacking it."""
     if isinstance(source, NamedModule):
         return bytes(source), source.label
     if isinstance(source, str) and ";" in source and "{" in source and not os.path.lexists(source):

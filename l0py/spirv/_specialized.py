@@ -1,4 +1,4 @@
-"""Read what a module requires only once its specialization constants have their values."""
+"""Read the required work-group sizes that depend on specialization constants."""
 
 import struct
 
@@ -8,14 +8,15 @@ from l0py.spirv._generated.grammar import ExecutionMode, Op
 from l0py.spirv._structure import Structure
 from l0py.spirv._types import Types
 
-# The first word of a LocalSizeId. Few modules have one, and a search for it costs far less than reading them.
+# The first word of an instruction that sets LocalSizeId. Few modules have one, and searching for this word is
+# much faster than parsing the module.
 _MODE_WITH_THREE_IDS = struct.pack("<HH", Op.ExecutionModeId, 6)
 
 
 def group_sizes(code: bytes) -> dict[str, tuple[int, int, int]]:
-    """The group size that each kernel with a LocalSizeId requires, taking the constants' defaults as final.
+    """Map each kernel with a LocalSizeId to its required group size, using the constants' current defaults.
 
-    A size that is an expression of constants is left out.
+    A kernel whose size is an expression of constants is left out.
     """
     if _MODE_WITH_THREE_IDS not in code:
         return {}

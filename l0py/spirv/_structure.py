@@ -1,7 +1,7 @@
-"""Check that a module is whole and is meant for a compute driver.
+"""Check that a module is complete and is meant for a compute driver.
 
-Drivers trust their input: a truncated module makes them crash, exit, or build without some kernels.
-These checks are narrower than spirv-val's on purpose, since most modules from SYCL compilers fail those.
+Drivers trust their input: a truncated module makes them crash, exit, or build without some kernels. These
+checks are deliberately less strict than spirv-val, which rejects most modules from SYCL compilers.
 """
 
 import numpy as np
@@ -38,7 +38,7 @@ _TERMINATORS = (
     Op.ReturnValue,
     Op.Unreachable,
 )
-# The instructions of which the reader makes Python objects, and how many of each it takes.
+# The reader creates a Python object for each of these instructions, so their numbers are limited.
 _COUNTED = (
     ("kernels", (Op.EntryPoint,), _limits.KERNELS),
     ("types", TYPE_OPCODES, _limits.DECLARATIONS),
@@ -61,12 +61,12 @@ _OTHER_SETS = ("OpenCL.DebugInfo.100", "SPIRV.debug", "DebugInfo", "NonSemantic.
 # The vector loads and stores of OpenCL.std whose last operand is a literal.
 ENDS_IN_LITERAL = (171, 174, 176, 178, 179, 181)
 _PRINTF = 184
-# Bounds the temporary arrays, which have an entry for every word.
+# Words are processed in chunks of this size, to bound the temporary arrays that have an entry per word.
 _WORDS_AT_ONCE = 1 << 18
 
 
 class Structure:
-    """Where a checked module defines and uses its ids."""
+    """Where a module defines and uses its ids. The constructor raises InvalidModuleError for a bad module."""
 
     def __init__(self, binary: Binary) -> None:
         self.binary = binary
@@ -75,7 +75,8 @@ class Structure:
         unknown = self._check_lengths()
         self._check_target()
         self._check_blocks()
-        # The index of the instruction that defines each id. No id is defined by instruction 0.
+        # For each id, the index of the instruction that defines it. 0 means undefined, since instruction 0 is
+        # always an OpCapability.
         self.definitions = self._find_definitions(unknown)
         library_calls = self._find_library_calls()
         self.uses_printf = bool((binary.column(library_calls, 4) == _PRINTF).any())
@@ -91,9 +92,9 @@ class Structure:
         return not layouts().least_length[self.binary.opcodes[index]]
 
     def references(self, used: Integers, users: NDArray[np.bool_]) -> tuple[Integers, Integers]:
-        """Find where some instructions refer to some ids. `users` has an entry for each instruction.
+        """Find the references to the ids in `used`, within the instructions for which `users` is True.
 
-        Returns the index of the instruction and the id, for each such reference.
+        Returns two arrays with an entry per reference: the index of the instruction, and the id.
         """
         binary = self.binary
         wanted = np.zeros(binary.bound, bool)
@@ -128,12 +129,12 @@ class Structure:
         self._refuse(np.flatnonzero(binary.lengths < least), "lacks operands")
         unknown = np.flatnonzero(least == 0)
         if self.has_extensions:
-            self._refuse(unknown[binary.opcodes[unknown] < FIRST_VENDOR_OPCODE], "is no instruction")
+            self._refuse(unknown[binary.opcodes[unknown] < FIRST_VENDOR_OPCODE], "is not a valid instruction")
         else:
-            self._refuse(unknown, "is no instruction")
+            self._refuse(unknown, "is not a valid instruction")
         strings = binary.find(*_ENDS_IN_STRING)
         last_words = binary.words[binary.starts[strings] + binary.lengths[strings] - 1]
-        self._refuse(strings[last_words >> 24 != 0], "has a string without an end")
+        self._refuse(strings[last_words >> 24 != 0], "has an unterminated string")
         return unknown
 
     def _check_target(self) -> None:
@@ -161,7 +162,7 @@ class Structure:
             or Capability.Kernel not in capabilities
         ):
             raise binary.error(
-                "is not a compute module: that takes the Kernel capability, Physical64 addressing and "
+                "is not a compute module, which must have the Kernel capability, Physical64 addressing and "
                 "the OpenCL memory model. Compile the kernel from OpenCL C or SYCL."
             )
 
@@ -194,7 +195,8 @@ class Structure:
         definitions = np.zeros(binary.bound, np.int32)
         definitions[results] = indices
         self._refuse(indices[definitions[results] != indices], "defines an id that is defined again")
-        # An instruction newer than the grammar has its result, if any, in one of its first two operands.
+        # An instruction that is newer than the grammar may define an id too. If it does, that id is one of
+        # its first two operands.
         for word in (2, 1):
             candidates = unknown[binary.lengths[unknown] > word]
             results = np.minimum(binary.column(candidates, word), binary.bound) % binary.bound
@@ -211,7 +213,10 @@ class Structure:
             if name == "OpenCL.std":
                 is_library[operands[0]] = True
             elif not name.startswith(_OTHER_SETS):
-                raise binary.error(f"uses the instruction set {name!r}; compute drivers have OpenCL.std.")
+                raise binary.error(
+                    f"uses the instruction set {name!r}, but compute drivers have only OpenCL.std. Compile "
+                    "the kernel from OpenCL C or SYCL."
+                )
         calls = binary.find(Op.ExtInst)
         return calls[is_library.take(binary.column(calls, 3), mode="clip")]
 
@@ -277,6 +282,6 @@ class Structure:
         calls = binary.find(Op.FunctionCall)
         callees = self.definitions[binary.column(calls, 3)]
         self._refuse(calls[binary.opcodes[callees] != Op.Function], "calls something that is not a function")
-        # More arguments than parameters is how a call of a variadic built-in comes out.
+        # Extra arguments are allowed, since a call of a variadic built-in has them.
         too_few = binary.lengths[calls] - 4 < counts[np.searchsorted(functions, callees)]
         self._refuse(calls[too_few], "passes too few arguments")

@@ -17,7 +17,8 @@ POINTER = Scalar("pointer", 8)
 SHOWN_RUNS = 12
 
 _MAX_NAME = 200
-# What libraries call a struct that keeps a 16-bit float in an integer, as SYCL, PyTorch and Eigen do.
+# The names that libraries such as SYCL, PyTorch and Eigen give to a struct that stores a 16-bit float in an
+# integer.
 _WRAPPERS = (
     (r"(?i)(.*[:_])?(bfloat16|bfloat|bf16)(_t|_raw)?", WrappedFloat("bfloat", 2)),
     (r"(?i)(.*:)?_*(half|(\w+_)?(float16|fp16|f16))(_t|_raw)?", WrappedFloat("float", 2)),
@@ -25,7 +26,7 @@ _WRAPPERS = (
 
 
 class Leaf(NamedTuple):
-    """One scalar of a value. `padding` marks the bytes that a compiler seems to have added for alignment."""
+    """One scalar inside a value. `padding` is true if the compiler seems to have added it for alignment."""
 
     offset: int
     scalar: Scalar
@@ -33,7 +34,7 @@ class Leaf(NamedTuple):
 
 
 class Type:
-    """A type. Those without a layout, such as images and whatever holds one, have `sized` false."""
+    """A SPIR-V type. `sized` is false if it has no memory layout, like an image or a struct with one."""
 
     def __init__(
         self,
@@ -50,14 +51,15 @@ class Type:
         self.scalar = scalar
         self.depth = 0
         self.leaf_count = 1 if scalar else 0
-        # What a pointer points to, or what an array or a vector has `count` of.
+        # The type that a pointer points to, or the type of the `count` elements of an array or a vector.
         self.element: Type | None = None
         self.count = 0
         self.members: list[tuple[int, Type]] = []
         self.packed = False
-        # Whether the module declares it as a struct. That stays so for one that is read as a bfloat16.
+        # Whether the module declares the type as a struct. This stays true for a struct that `as_bfloat16`
+        # turns into a scalar or a vector.
         self.is_struct = kind == "struct"
-        # The number that a struct stands for, if it only holds that number's bits.
+        # For a struct that only holds the bits of a half or a bfloat16, that floating-point type.
         self.wraps: Scalar | None = None
         self.has_union = False
         self.storage_class = -1
@@ -114,7 +116,10 @@ class Type:
         return struct
 
     def as_bfloat16(self, name: str) -> Type | None:
-        """Return the number or vector that a type named bfloat16 or bfloat16xN holds the bits of."""
+        """Return the bfloat16 scalar or vector that this type stands for, or None if it is not one.
+
+        <l0py/bfloat16.h> declares them as structs of 16-bit integers, so `name` and the size must both fit.
+        """
         match = re.fullmatch(r"bfloat16(?:x(2|4|8|16))?", name)
         if not match or not self.size == 2 * self.leaf_count == 2 * int(match[1] or 1):
             return None
@@ -139,7 +144,11 @@ class Type:
         padding: bool,
         seen: dict[tuple[Type, bool], tuple[int, int]],
     ) -> None:
-        """Append the scalars. `seen` has the first leaf and the offset of each type already walked."""
+        """Append this type's scalars to `leaves`.
+
+        `seen` maps each type that was already walked to the index of its first leaf and to its offset, so
+        that a repeated type's leaves are copied instead of walked again.
+        """
         if scalar := self.wraps or self.scalar:
             leaves.append(Leaf(offset, scalar, padding))
         elif (self, padding) in seen:
@@ -156,9 +165,9 @@ class Type:
                 member.collect_leaves(leaves, offset + start, alignment, is_padding, seen)
 
     def runs(self, alignment: int) -> list[tuple[int, Scalar]]:
-        """Count the neighbouring scalars of one type, without padding. It stops once it is past SHOWN_RUNS.
+        """Return the scalars that aren't padding as (count, type) runs, at most SHOWN_RUNS + 1 of them.
 
-        A few words of a module can declare a million scalars, so this never lists them.
+        This avoids `leaves`, because a few words of SPIR-V can declare an array of a million scalars.
         """
         if scalar := self.wraps or self.scalar:
             return [(1, scalar)]
@@ -180,7 +189,7 @@ class Type:
         return self._runs[alignment]
 
     def _is_padding(self, index: int, alignment: int) -> bool:
-        """Tell whether a member is the byte array that clang adds where natural alignment leaves no gap."""
+        """Tell whether a member looks like the byte array that clang inserts for an alignment attribute."""
         offset, member = self.members[index]
         if not index or member.kind != "array" or member.size != member.count or member.depth != 1:
             return False
@@ -235,7 +244,9 @@ class Types:
             return None
         type_, _, *words = self._binary.operands(index)
         if self._binary.opcodes[self._structure.definition(type_)] != Op.TypeInt:
-            raise self._binary.damaged(f"{self._binary.describe(index)} is used as a size but is no integer")
+            raise self._binary.damaged(
+                f"{self._binary.describe(index)} is used as a size but is not an integer"
+            )
         return sum(word << 32 * place for place, word in enumerate(words[:2]))
 
     def _build(self, index: int, opcode: int, operands: list[int]) -> Type:
@@ -249,12 +260,14 @@ class Types:
             case Op.TypeFloat if operands[1:] == [16, FPEncoding.BFloat16KHR]:
                 return Type.of(Scalar("bfloat", 2))
             case Op.TypeInt | Op.TypeFloat if not (operands[1] and self._structure.has_extensions):
-                raise self._binary.damaged(f"{self._binary.describe(index)} has {operands[1]} bits")
+                raise self._binary.damaged(
+                    f"{self._binary.describe(index)} has {operands[1]} bits, which is not a valid width"
+                )
             case Op.TypeVector:
                 element, count = self[operands[1]], operands[2]
                 usual = count in (2, 3, 4, 8, 16) or (count and self._structure.has_extensions)
                 if not usual or element.kind not in ("scalar", "pointer", "opaque"):
-                    raise self._binary.damaged(f"{self._binary.describe(index)} is not a possible vector")
+                    raise self._binary.damaged(f"{self._binary.describe(index)} is not a valid vector type")
                 return Type.vector(element, count)
             case Op.TypeArray:
                 return Type.array(self[operands[1]], self.integer(operands[2]))

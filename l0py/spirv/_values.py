@@ -20,8 +20,8 @@ AddressOf = Callable[[Any], int | None]
 def pack_argument(parameter: Parameter, value: object, address_of: AddressOf) -> bytes:
     """Return the bytes of a scalar, vector or struct argument.
 
-    `address_of` gives the address of a buffer, and None for anything else. The text of an ArgumentError
-    is meant to follow the parameter's name.
+    `address_of` returns the address of a buffer, and None for any other object. The text of an ArgumentError
+    starts with "is", and the caller puts the parameter's name in front of it.
     """
     type_, alignment = value_type(parameter)
     try:
@@ -39,13 +39,14 @@ def _pack_aggregate(type_: Type, alignment: int, value: object, address_of: Addr
     if array is None and isinstance(value, memoryview) and value.format not in ("B", "b", "c"):
         value = array = np.asarray(value)
     if array is None:
-        # That includes ctypes structs with bit fields or typed pointers, which have no dtype.
+        # A ctypes struct with bit fields or typed pointers has no dtype, so it is passed as raw bytes too.
         if isinstance(value, bytes | bytearray | memoryview | ctypes.Structure | ctypes.Union | ctypes.Array):
             return _exactly(type_, bytes(value))
     elif is_filler(array.dtype):
         return _exactly(type_, array.tobytes())
     elif array.nbytes == type_.size and array.dtype.names and type_.has_union and not array.dtype.hasobject:
-        # A module keeps one member of a union. Converting another member to its type would change the bits.
+        # A module declares a union by just one of its members. If the caller set another member, converting
+        # the value to the declared type would change its bits.
         return _native_bytes(array)
 
     leaves = type_.leaves(alignment)
@@ -70,7 +71,7 @@ def _pack_aggregate(type_: Type, alignment: int, value: object, address_of: Addr
 
 
 def _real_parts(item: Any) -> tuple[Any, ...]:
-    """A complex number fills two scalars, as it does in memory."""
+    """Split a complex number into its real and imaginary parts, which fill two scalars as in memory."""
     is_complex = isinstance(item, complex | np.complexfloating) or (
         isinstance(item, np.ndarray) and item.dtype.kind == "c"
     )
@@ -78,12 +79,15 @@ def _real_parts(item: Any) -> tuple[Any, ...]:
 
 
 def _warn_of_bits(type_: Type, leaves: list[Leaf], scalars: list[Any]) -> None:
-    """An array or a record of 16-bit integers plainly holds bits. A lone one may have meant a number."""
+    """Warn if a single np.uint16 or np.int16 is taken as the bits of a 16-bit float.
+
+    An array or record of such integers clearly holds bits, but a single one may have been meant as a number.
+    """
     for leaf, item in zip(leaves, scalars, strict=True):
         if is_bits(leaf.scalar, item) and item:
             warnings.warn(
-                f"`{type_.name}` got {describe(item)}, which passes as the bits of a {leaf.scalar}. "
-                "Pass float(value) for the number, or an array of uint16 for the bits.",
+                f"`{type_.name}` got {describe(item)}, which is taken as the bits of a {leaf.scalar}. Pass "
+                "float(value) for the number, or an array of uint16 for the bits.",
                 RuntimeWarning,
                 stacklevel=4,
             )
@@ -114,9 +118,9 @@ def _native_bytes(array: np.ndarray[Any, Any]) -> bytes:
 
 
 def _has_layout(array: np.ndarray[Any, Any], leaves: list[Leaf]) -> bool:
-    """Tell whether an array is plain bytes, or has a number of the right kind at each of the leaves.
+    """Tell whether an array is plain bytes, or has a number of the right size and kind at each leaf.
 
-    It then differs from the parameter only in spelling out padding, like four floats for a float3.
+    Such an array differs from the parameter only by including its padding, like four floats for a float3.
     """
     if array.dtype.hasobject:
         return False

@@ -70,7 +70,7 @@ def test_padding_is_left_out_on_both_sides(numbered):
         ({2: ()}, "constant 2 takes 1 to 2 values"),
         ({10: (1, 2, 3, 4)}, "constant 10 takes 1 to 3 values, for the ids 10 to 11, 13"),
         ({2: (1, 2), 3: 4}, "2 and 3 both set the id 3"),
-        ([1], "constants maps SpecIds or names"),
+        ([1], "constants must be a mapping from SpecIds or names"),
     ],
 )
 def test_a_wrong_constant_is_named(numbered, constants, message):

@@ -186,7 +186,7 @@ def test_a_wrapped_float_takes_bits_only_where_they_are_plainly_bits():
     two = ml_dtypes.bfloat16(2).tobytes()
     for bits in (two, np.uint16([0x4000]), np.array((0x4000,), [("value", "u2")])):
         assert pack(SYCL_BFLOAT, bits) == two
-    with pytest.warns(RuntimeWarning, match="passes as the bits of a bfloat16"):
+    with pytest.warns(RuntimeWarning, match="is taken as the bits of a bfloat16"):
         assert pack(SYCL_BFLOAT, np.uint16(0x4000)) == two
     with pytest.raises(ArgumentError, match=r"Pass 16384.0 for the number, or np.uint16\(\[16384\]\)"):
         pack(SYCL_BFLOAT, 0x4000)

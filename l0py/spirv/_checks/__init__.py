@@ -1,4 +1,4 @@
-"""Instruments a module, so that its kernels report their faults. docs/checks-design.md explains how."""
+"""Instrument a module so that its kernels report their faults. docs/checks-design.md defines the terms."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from l0py.spirv._records import ModuleInfo
 
 
 class Source(NamedTuple):
-    """A module whose constants are final."""
+    """A module to instrument. Its specialization constants must already have their final values."""
 
     code: bytes
     label: str
@@ -28,9 +28,10 @@ class Source(NamedTuple):
 
 
 def instrument(sources: Sequence[Source], *, tracks: bool) -> tuple[bytes, dict[str, KernelPlan]]:
-    """Link the modules, and return one that has only their checked kernels, with a plan for each.
+    """Link and instrument the modules. Returns the new SPIR-V, and each kernel's plan by its name.
 
-    With `tracks`, the kernels also look for races and uninitialized reads.
+    The new module holds only the checked versions of the kernels. With `tracks`, they also look for races and
+    uninitialized reads.
     """
     for source in sources:
         _refuse_unsupported(source.label, source.info)
@@ -75,7 +76,7 @@ def _turn_assertions_on(module: Module) -> None:
 
 def _refuse_unsupported(label: str, info: ModuleInfo) -> None:
     if any(kernel.esimd for kernel in info.kernels.values()):
-        reason = "it has ESIMD kernels, which reach memory through intrinsics"
+        reason = "it has ESIMD kernels, which access memory through intrinsics"
     elif "UntypedPointersKHR" in info.capabilities:
         reason = "it has untyped pointers (SPV_KHR_untyped_pointers)"
     elif {"SPV_INTEL_long_composites", "SPV_INTEL_long_constant_composite"} & set(info.extensions):
@@ -94,7 +95,10 @@ def _refuse_recursion(module: Module, entry: Function, label: str) -> None:
 
 
 def _drop_unused_functions(module: Module) -> None:
-    """A driver takes a function that has a kernel's name for the kernel itself, so the originals must go."""
+    """Remove the functions that no entry point uses, which include the original, unchecked kernels.
+
+    Those must go, because a driver mistakes a function with a kernel's name for the kernel itself.
+    """
     roots = [
         *(each.function for each in module.entry_points),
         *(each.result for each in module.declarations if each.opcode == Op.ConstantFunctionPointerINTEL),

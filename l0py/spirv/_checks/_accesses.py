@@ -1,4 +1,4 @@
-"""What each instruction does to memory."""
+"""Work out which memory each instruction reads and writes."""
 
 import re
 from typing import NamedTuple
@@ -29,15 +29,15 @@ class Access(NamedTuple):
     nbytes: int
     alignment: int
     shift: int = 0
-    """What the instruction adds to the pointer, or 0."""
+    """The byte offset that the instruction adds to the pointer, or 0 if it adds none."""
     value: int = 0
-    """What it writes, or 0."""
+    """The id of the value that is written, or 0."""
     condition: int = 0
-    """The condition under which it happens, or 0."""
+    """For a predicated access, the id of its condition; otherwise 0."""
     per_lane: tuple[int, int] | None = None
-    """For a sub-group's block: how many elements each work-item has of it, and their size."""
+    """For a sub-group block read or write, the number of elements per work-item and their size in bytes."""
     by_group: bool = False
-    """Whether the whole group makes it, at a time that the driver chooses."""
+    """Whether this is an asynchronous copy by the whole work-group, at a time that the driver chooses."""
 
     @property
     def action(self) -> str:
@@ -47,7 +47,7 @@ class Access(NamedTuple):
 
 
 def accesses(code: Emitter, each: Instruction) -> list[Access]:
-    """The instruction's reads and then its writes. This emits what it takes to work out their ranges."""
+    """Return an instruction's accesses, reads before writes, and emit the code that computes their ranges."""
     module, opcode, operands = code.module, each.opcode, each.operands
     match opcode:
         case Op.Load:
@@ -103,7 +103,7 @@ def is_volatile(each: Instruction) -> bool:
 
 
 def components(module: Module, type_: int) -> tuple[int, int]:
-    """The type and the number of a vector's components. A scalar has one."""
+    """Return the type and the number of a vector's components. A scalar counts as one component."""
     declaration = module.declared[type_]
     return (
         (declaration.operands[0], declaration.operands[1])
@@ -117,7 +117,7 @@ def _pointee_size(code: Emitter, pointer: int) -> int:
 
 
 def _stored_size(module: Module, type_: int) -> int:
-    """A vector of 3 has the room of 4, but only 3 are read or written."""
+    """Return the bytes that a load or store touches. A vector of 3 occupies 4 elements but touches 3."""
     element, count = components(module, type_)
     return module.layout(element).size * count
 
@@ -132,7 +132,7 @@ def _alignments(each: Instruction) -> tuple[int, int]:
 
 
 def _whole(code: Emitter, pointer: int, mode: int, alignment: int = 0, value: int = 0) -> list[Access]:
-    """An access to all that the pointer points to. Without `alignment`, it needs that of its components."""
+    """Describe an access to the whole pointee. `alignment` defaults to that of one of its components."""
     module = code.module
     element, _ = components(module, module.pointee(code.type_of(pointer)))
     nbytes = module.constant(_pointee_size(code, pointer), 64)
@@ -164,7 +164,7 @@ def _block(code: Emitter, result_type: int, pointer: int, value: int = 0) -> Acc
 
 
 def _group_copy(code: Emitter, target: int, source: int, count: int, stride: int) -> list[Access]:
-    """The stride applies to the end that is in global memory."""
+    """Describe an OpGroupAsyncCopy. Its stride applies to the side that is in global memory."""
     module = code.module
     element = module.layout(module.pointee(code.type_of(target)))
     count, stride = code.widened(count, signed=False), code.widened(stride, signed=False)

@@ -1,7 +1,9 @@
-"""Turns a kernel with barriers into a loop around one barrier, which every work-item of a group reaches.
+"""Detect divergent barriers without hanging, by turning a kernel into a loop around one shared barrier.
 
-A site is an instruction that a whole group must execute together. A work-item runs until its next site or its
-end, and then joins a vote. If all have stopped at the same site, they go on from there. If not, all return.
+Here a *site* is an instruction that a whole work-group must execute together: a barrier or a work-group
+function. Each work-item runs until it reaches a site or the kernel's end, and then takes part in a *vote*,
+which compares where the work-items stopped. If all stopped at the same site, they continue from there.
+Otherwise they all return, and report the fault.
 
 Invariant: every work-item of a group takes part in the same number of votes, whatever the kernel does.
 """
@@ -17,15 +19,16 @@ from l0py.spirv._checks._origins import CASTS, CHAINS
 from l0py.spirv._checks._uniformity import divergent_blocks
 from l0py.spirv._generated.grammar import Op, StorageClass
 
-_WORK_GROUP = 2  # The scope.
-_IMAGE_MEMORY = 0x800  # The bit of memory semantics.
+_WORK_GROUP = 2  # SPIR-V's Scope value for a work-group.
+_IMAGE_MEMORY = 0x800  # The ImageMemory bit of SPIR-V's memory semantics.
 _BARRIERS = (Op.ControlBarrier, Op.ControlBarrierWaitINTEL)
 _COLLECTIVES = {
     opcode
     for opcode, name in names(Op).items()
     if name.startswith("Group") and "NonUniform" not in name and "Decorate" not in name
 }
-# Where a work-item can be besides the sites: at its start, or about to take another turn of a loop.
+# A work-item's position is a site's number, FINISHED, or one of these: the kernel's start, or (numbered from
+# _FIRST_TURN up) the back edge of a loop.
 _START, _FIRST_TURN = FINISHED - 1, 1 << 31
 
 
@@ -35,7 +38,7 @@ def is_group_site(module: Module, each: Instruction) -> bool:
 
 
 def functions_with_sites(kernel: Kernel) -> set[int]:
-    """Those that have a site, or call a function that does."""
+    """Return the ids of the functions that contain a site, directly or in a callee."""
     module, functions = kernel.module, kernel.functions
     direct = {
         id_
@@ -46,14 +49,21 @@ def functions_with_sites(kernel: Kernel) -> set[int]:
 
 
 def may_diverge(module: Module, function: Function) -> bool:
-    """Most kernels reach their sites by conditions that are the same for a whole group, and need no votes."""
+    """Tell whether the work-items of a group might not all reach some site.
+
+    In most kernels, the branches that lead to sites are uniform across the group, and no votes are needed.
+    """
     apart = divergent_blocks(module, function)
     code = (each for block in function.blocks if block.label in apart for each in block.instructions)
     return any(is_group_site(module, each) for each in code)
 
 
 def vote_at_sites(kernel: Kernel, function: Function, state: int, end: int) -> None:
-    """The function has all its sites inline. Its first block only sets things up, and it ends in `end`."""
+    """Rewrite an entry point into the voting loop.
+
+    Every function with a site must already be inlined. The first block must hold only set-up code, and `end`
+    is the label of the block that finishes the kernel. `state` is the id of the work-item's State.
+    """
     module, constant = kernel.module, kernel.module.constant
     sites = _split_at_sites(kernel, function)
     sites |= enumerate(_split_back_edges(module, function, set(sites.values())), _FIRST_TURN)
@@ -95,7 +105,7 @@ def vote_at_sites(kernel: Kernel, function: Function, state: int, end: int) -> N
         Op.ULessThan, module.boolean(), turns, constant(sum(site >= _FIRST_TURN for site in sites))
     )
     code.emit(Op.BranchConditional, 0, is_turn, dispatch, meet)
-    # One latch for all the paths, since a GPU's lanes must have reconverged by the barrier.
+    # All paths join in this one block, since a GPU's lanes must reconverge before the barrier.
     code.start_block(meet)
     code.emit(Op.BranchConditional, 0, code.call("vote", box, code.load(at)), run, over)
     code.start_block(over)
@@ -110,14 +120,18 @@ def _is_arrival(module: Module, each: Instruction) -> bool:
 
 
 def _split_at_sites(kernel: Kernel, function: Function) -> dict[int, int]:
-    """Makes each site start a block, and returns the labels by site. The vote stands in for a barrier."""
+    """Start a new block at each site, and return the labels of those blocks by site number.
+
+    The barriers themselves are removed, because the vote has its own.
+    """
     module, sites, ends = kernel.module, {}, {}
     original, function.blocks = function.blocks, []
     for block in original:
         function.blocks.append(Block(block.label))
         for each in block.instructions:
             if not is_group_site(module, each):
-                # No other barrier may come between the halves of a split one, so only its second half counts.
+                # Drop the arrive half of a split barrier, and treat the wait half as a full barrier. The
+                # vote's barriers would otherwise come between the halves, which is not allowed.
                 function.blocks[-1].instructions += [] if _is_arrival(module, each) else [each]
                 continue
             action = "waits at a barrier" if each.opcode in _BARRIERS else "calls a work-group function"
@@ -129,10 +143,11 @@ def _split_at_sites(kernel: Kernel, function: Function) -> dict[int, int]:
 
 
 def _split_back_edges(module: Module, function: Function, sites: set[int]) -> list[int]:
-    """Gives a block of its own to each edge on which a loop with a site can turn without passing one.
+    """Split each back edge by which a loop that contains a site can iterate without passing a site.
 
-    Such a loop would be entered at its site too, and compilers mishandle loops with two entries. So these
-    edges will also lead through the switch that resumes a work-item, though not through a vote.
+    Returns the labels of the new blocks. After a vote, a switch resumes the work-item at its site. That would
+    give such a loop a second entry, and compilers mishandle irreducible loops. So the caller routes these
+    back edges through the same switch, though not through a vote.
     """
     function.sort_blocks()
     predecessors, turns = function.predecessors(), []
@@ -158,7 +173,10 @@ def _split_back_edges(module: Module, function: Function, sites: set[int]) -> li
 
 
 def _fence(module: Module, site: Instruction) -> list[Instruction]:
-    """What a barrier orders beyond the vote, which covers the group's global and local memory."""
+    """Return a memory fence for a barrier that orders more than the vote does, or else an empty list.
+
+    The vote orders global and local memory within the work-group, but not images or a wider scope.
+    """
     if site.opcode not in _BARRIERS:
         return []
     _, scope, semantics = site.operands
@@ -168,7 +186,11 @@ def _fence(module: Module, site: Instruction) -> list[Instruction]:
 
 
 def _hoist_addresses(module: Module, function: Function) -> None:
-    """Drivers can't take the address of a built-in variable out of memory, and optimize others less well."""
+    """Move each cast and access chain whose operands are known at the start into the first block.
+
+    Otherwise its result could be saved to a variable across a vote. Drivers can't use the address of a
+    built-in variable that was loaded from memory, and they optimize other such addresses less well.
+    """
     setup, *blocks = function.blocks
     later = {each.result for block in blocks for each in block.instructions}
     for block in blocks:
@@ -180,7 +202,7 @@ def _hoist_addresses(module: Module, function: Function) -> None:
 
 
 def _live_at(function: Function, labels: set[int]) -> list[int]:
-    """The values from after the first block that are still needed at the start of one of these blocks."""
+    """Return the values defined after the first block that are live on entry to any of these blocks."""
     homes = {each.result: block.label for block in function.blocks[1:] for each in block.instructions}
     predecessors = function.predecessors()
     needed_in: dict[int, list[int]] = {}
@@ -208,7 +230,10 @@ def _live_at(function: Function, labels: set[int]) -> list[int]:
 def _emit_through_slots(
     code: Emitter, block: Block, slots: dict[int, int], phis: dict[int, list[Instruction]]
 ) -> None:
-    """Emits a block. It stores each value that has a slot, and loads those that other blocks have made."""
+    """Emit a block, passing the values that live across a vote through their variables in `slots`.
+
+    Such a value is stored where it is defined, and loaded at its first use in any other block.
+    """
     code.start_block(block.label)
     at_hand: dict[int, int] = {}
 

@@ -1,4 +1,4 @@
-"""Functions as blocks of instructions that can be edited."""
+"""Editable instructions, basic blocks and functions."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from l0py.spirv._structure import ENDS_IN_LITERAL
 _IMAGE_MASK = {Op.ImageSampleExplicitLod: 2, Op.ImageFetch: 2, Op.ImageRead: 2, Op.ImageWrite: 3}
 # The instructions of SPV_INTEL_predicated_io, which are newer than the grammar.
 PREDICATED_LOAD, PREDICATED_STORE = 6258, 6259
-# The grammar's masks leave vendors' instructions out. These have literals, and ids at these places.
+# The grammar table doesn't say which operands of a vendor's instruction are ids, so all are assumed to be.
+# These instructions also have literals, and are listed with the positions of their ids.
 _VENDOR_IDS: dict[int, Sequence[int]] = {
     **dict.fromkeys(range(Op.GroupIMulKHR, Op.GroupLogicalXorKHR + 1), (0, 2)),
     **dict.fromkeys((PREDICATED_LOAD, PREDICATED_STORE), range(3)),
@@ -33,13 +34,13 @@ _IDS_BEFORE_LITERALS = {Op.VectorShuffle: 2, Op.CompositeExtract: 1, Op.Composit
 
 @cache
 def shapes() -> dict[int, tuple[int, int]]:
-    """For each opcode, the word of its result, and the mask of the operands after that which are ids."""
+    """Map each opcode to the word of its result id, and a bit mask of the later operands that are ids."""
     return {opcode: (result, mask >> result + 1) for opcode, _, result, mask in grammar.LAYOUTS}
 
 
 @dataclass(eq=False, slots=True)
 class Instruction:
-    """`type` and `result` are 0 where it has none. `operands` are the words after them."""
+    """One instruction. `type` and `result` are ids, or 0 if absent. `operands` are the words after them."""
 
     opcode: int
     type: int
@@ -47,7 +48,7 @@ class Instruction:
     operands: list[int]
     line: Line | None = None
     label_step: int = 2
-    """In a switch, the words from one case's label to the next."""
+    """For an OpSwitch, the distance in words between the labels of two cases: 3 with a 64-bit selector."""
 
     @property
     def name(self) -> str:
@@ -74,7 +75,7 @@ class Instruction:
         return [self.operands[position] for position in self.id_positions()]
 
     def renamed(self, rename: Callable[[int], int]) -> Instruction:
-        """A copy in which each id, its own included, has gone through `rename`."""
+        """Return a copy with `rename` applied to every id, including the result and its type."""
         operands = self.operands.copy()
         for position in self.id_positions():
             operands[position] = rename(operands[position])
@@ -82,7 +83,7 @@ class Instruction:
         return Instruction(self.opcode, type_, result, operands, self.line, self.label_step)
 
     def incoming(self) -> list[tuple[int, int]]:
-        """A phi's values, each with the label of the block that it comes from."""
+        """Return an OpPhi's (value, predecessor label) pairs."""
         return list(zip(self.operands[::2], self.operands[1::2], strict=True))
 
     def words(self) -> list[int]:
@@ -107,7 +108,7 @@ class Block:
 
 @dataclass(eq=False)
 class Function:
-    """`header` is its OpFunction. An imported function has no blocks."""
+    """A function. `header` is its OpFunction instruction. An imported function has no blocks."""
 
     header: Instruction
     parameters: list[Instruction] = field(default_factory=list)
@@ -136,13 +137,17 @@ class Function:
         )
 
     def redirect_phis(self, ends: dict[int, int], new: Container[int] = ()) -> None:
-        """Follows split blocks. `ends` maps each label to that of the last part. `new` phis are right."""
+        """Update the predecessor labels in phis after blocks were split.
+
+        `ends` maps each original label to the label of that block's last part. The phis whose result ids are
+        in `new` were created with the right labels, and are left alone.
+        """
         for each in self.instructions():
             if each.opcode == Op.Phi and each.result not in new:
                 each.operands[1::2] = [ends.get(label, label) for label in each.operands[1::2]]
 
     def sort_blocks(self) -> None:
-        """Drops unreachable blocks, and orders the rest so that only loops have an edge that leads back."""
+        """Drop unreachable blocks and sort the rest in reverse post-order, so only loops branch backwards."""
         by_label = {block.label: block for block in self.blocks}
         first = self.blocks[0]
         seen, order, path = {first.label}, [], [(first, reversed(first.successors()))]

@@ -1,4 +1,4 @@
-"""Appends new instructions to a function."""
+"""Append new instructions to a function."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,11 @@ from l0py.spirv._generated.grammar import Op, StorageClass
 
 
 class Emitter:
-    """It takes the function's blocks away, as `original`, and the caller emits what is to stay of them."""
+    """Rebuilds a function's body, one instruction at a time.
+
+    The constructor moves the function's blocks to `original` and leaves it empty. The caller then emits new
+    instructions along with the original ones that it keeps, and calls `finish`.
+    """
 
     def __init__(self, module: Module, runtime: Runtime, function: Function) -> None:
         self.module, self.function = module, function
@@ -62,7 +66,10 @@ class Emitter:
         return [id_ for id_ in ids if self.module.is_pointer(self.type_of(id_))]
 
     def call(self, name: str, *arguments: int) -> int:
-        """Calls a function of spirv/checks.cl, whose compiler declares most pointers as pointers to bytes."""
+        """Emit a call of a function in spirv/checks.cl, and return the result's id.
+
+        Arguments are cast where needed, since the compiler declares most pointer parameters there as `char*`.
+        """
         callee = self._runtime.function(name)
         pairs = zip(arguments, callee.parameters, strict=True)
         cast = [
@@ -79,7 +86,7 @@ class Emitter:
         return self.emit(Op.SConvert if signed else Op.UConvert, long, integer)
 
     def add(self, a: int, b: int) -> int:
-        """The sum of two 64-bit values. That of two constants is a constant, and emits nothing."""
+        """Return the id of the sum of two 64-bit values. Constants are folded without emitting code."""
         x, y = self.module.value(a), self.module.value(b)
         if x is not None and y is not None:
             return self.module.constant(x + y, 64)

@@ -1,4 +1,4 @@
-"""Makes a checked kernel's entry point, which has the kernel's parameters and then the two hidden ones."""
+"""Build a checked kernel's entry point, which takes two hidden parameters after the kernel's own."""
 
 from l0py.spirv._checks._barriers import functions_with_sites, may_diverge, vote_at_sites
 from l0py.spirv._checks._code import Function, Instruction
@@ -11,7 +11,7 @@ from l0py.spirv._generated.grammar import Decoration, Op, StorageClass
 
 
 def add_entry(kernel: Kernel, original: Function) -> int:
-    """Returns the new function's id. It stands in for `original`, whose decorations it takes."""
+    """Add the function that replaces `original` as the entry point, and return its id."""
     module, plan = kernel.module, kernel.plan
     function = Function(Instruction(Op.Function, module.void(), module.new_id(), [0, 0]))
     module.copy_decorations(module, original.id, function.id)
@@ -66,7 +66,10 @@ def _of_parameter(code: Emitter, state: int, index: int) -> Origin:
 
 
 def _push_ranges(kernel: Kernel, code: Emitter, state: int, parameters: dict[int, Origin]) -> None:
-    """The host can't know where local memory and the module's variables are."""
+    """Emit code that records the address ranges of local memory and the module's variables.
+
+    Looking a pointer up by its address needs them, and only the running kernel knows where they are.
+    """
     module = kernel.module
     objects = {id_: whole(module, variable.size, variable.tag) for id_, variable in kernel.variables.items()}
     for id_, origin in parameters.items():

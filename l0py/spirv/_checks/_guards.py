@@ -1,4 +1,4 @@
-"""Rewrites one function of a kernel, so that each access happens only if a check allows it."""
+"""Rewrite one function of a kernel so that each memory access happens only if its check passes."""
 
 import re
 
@@ -12,16 +12,17 @@ from l0py.spirv._checks._origins import CASTS, Origin, Origins, is_assert_mark, 
 from l0py.spirv._checks._tracking import Tracker
 from l0py.spirv._generated.grammar import FIRST_VENDOR_OPCODE, Op, StorageClass
 
-_INLINE = 1  # The function control.
+_INLINE = 1  # The Inline bit of SPIR-V's function control.
 _HARMLESS_FUNCTIONS = re.compile(r"printf|[Pp]refetch|llvm\.(lifetime|invariant|.*annotation)")
 _HARMLESS = (*CASTS, Op.SubgroupBlockPrefetchINTEL, Op.Subgroup2DBlockPrefetchINTEL, Op.RestoreMemoryINTEL)
 _ALWAYS_OPAQUE = (Op.FunctionPointerCallINTEL, Op.AsmCallINTEL, Op.MaskedGatherINTEL, Op.MaskedScatterINTEL)
 
 
 def guard(kernel: Kernel, function: Function, imports: set[str]) -> None:
-    """The function gets more parameters: the work-item's state, and then the origins of its pointers.
+    """Put every access in `function` behind a check.
 
-    `imports` has the names of the imported functions that aren't known as a driver's built-ins.
+    The function gains parameters: the work-item's state, and then the origin of each pointer parameter.
+    `imports` holds the names of the imported functions that aren't known to be a driver's built-ins.
     """
     _Guards(kernel, function, imports).rewrite()
 
@@ -55,7 +56,8 @@ class _Guards:
         self._origins.complete_phis()
         function.redirect_phis(ends, self._joins)
         code.finish()
-        # It is no longer pure. Unoptimized, as in a debug build, Intel's CPU runtime can miscompile it.
+        # Keep only the Inline bit. The function now has side effects, so Pure and Const no longer hold. And
+        # Intel's CPU runtime can miscompile it if optimization is turned off, as it is in a debug build.
         function.header.operands[0] &= _INLINE
         self._module.add_function(function)
 
@@ -97,7 +99,7 @@ class _Guards:
             self._kernel.range_count += 1
 
     def _opaque_code(self, each: Instruction) -> str | None:
-        """What the instruction does, in words, if that can touch memory in a way that isn't known."""
+        """If the instruction may access memory in a way that l0py can't see, describe it for the warning."""
         has_pointers = bool(self._code.pointers(each.ids()))
         if each.opcode == Op.FunctionCall:
             name = self._module.linkage_name(each.operands[0]) or ""
@@ -133,7 +135,7 @@ class _Guards:
                 origin = self._origins.kept() if self._kernel.searches else origin
             checked.append((access, origin, site, safe))
         if allowed and each.opcode == Op.GroupAsyncCopy:
-            # It copies nothing instead, since the whole group must get to it.
+            # The whole group must reach the copy, so a refused one runs with a count of 0.
             type_ = code.type_of(each.operands[3])
             each.operands[3] = code.emit(Op.Select, type_, allowed, each.operands[3], module.zero(type_))
             allowed = 0
@@ -158,7 +160,7 @@ class _Guards:
             )
 
     def _is_safe(self, access: Access, origin: Origin) -> bool:
-        """Whether constants alone show that the access is right."""
+        """Tell whether the access is provably valid from constants alone, and so needs no run-time check."""
         offset, size, tag, nbytes = map(self._module.value, (*origin, access.nbytes))
         if offset is None or size is None or tag is None or not nbytes:
             return False

@@ -1,4 +1,4 @@
-"""Inlines calls."""
+"""Inline function calls."""
 
 from collections.abc import Container
 
@@ -9,8 +9,8 @@ from l0py.spirv._generated.grammar import Decoration, Op, StorageClass
 
 
 def inline(module: Module, function: Function, callees: Container[int]) -> None:
-    """Replaces each call of these functions by a copy of the function, and so on within the copies."""
-    for block in function.blocks:  # The list grows.
+    """Inline every call of `callees` in `function`, including the calls inside the inlined copies."""
+    for block in function.blocks:  # Inlining appends blocks, which this loop then visits too.
         for place, each in enumerate(block.instructions):
             if each.opcode == Op.FunctionCall and each.operands[0] in callees:
                 _inline_call(module, function, block, place)
@@ -45,7 +45,7 @@ def _inline_call(module: Module, function: Function, block: Block, place: int) -
         if last.opcode in (Op.Return, Op.ReturnValue):
             results += [*last.operands, part.label] if last.operands else []
             part.instructions[-1] = Instruction(Op.Branch, 0, 0, [rest.label])
-        # An initializer takes effect at each call.
+        # A variable's initializer must run at each call, so it becomes a store.
         for each in [each for each in part.instructions if each.opcode == Op.Variable and each.operands[1:]]:
             block.instructions.insert(-1, Instruction(Op.Store, 0, 0, [each.result, each.operands.pop()]))
         function.blocks.append(part)

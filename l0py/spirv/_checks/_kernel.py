@@ -1,4 +1,4 @@
-"""One kernel while it is being instrumented: its own copy of each function, and what holds for them all."""
+"""The state of one kernel during instrumentation: its copies of functions, and facts about all of them."""
 
 from l0py.spirv._checks._accesses import ATOMICS, is_volatile
 from l0py.spirv._checks._code import Function, Instruction
@@ -16,7 +16,7 @@ SPACES = {
     StorageClass.Function: PRIVATE,
     StorageClass.Generic: GLOBAL | LOCAL | PRIVATE,
 }
-SUB_GROUP = 3  # The scope.
+SUB_GROUP = 3  # SPIR-V's Scope value for a sub-group.
 
 
 class Kernel:
@@ -34,7 +34,8 @@ class Kernel:
         self.variables: dict[int, Variable] = {}
         for variable in module.variables(module.reached([entry.id])):
             self._add_variable(variable)
-        # The bytes that the written bits of private variables take, and the ranges that can be pushed.
+        # The size in bytes of the bitmap that records which private bytes were written, and the number of
+        # address ranges that private variables can push.
         self.private_shadow_size = self.range_count = 0
 
         code = [each for function in self.functions.values() for each in function.instructions()]
@@ -48,7 +49,8 @@ class Kernel:
             for id_, function in self.functions.items()
             for each in function.instructions()
         )
-        # Whether the new code is ready for pointers that are found by address, and whether there are any.
+        # `searches` says whether the emitted code supports pointers that are looked up by their address.
+        # `needs_search` is set on meeting such a pointer, and `instrument` then starts again with `searches`.
         self.searches, self.needs_search = searches, False
 
     def _clone_all(self, entry: Function) -> dict[int, Function]:
@@ -68,7 +70,7 @@ class Kernel:
         return {clone.id: clone for clone in clones.values()}
 
     def may_acquire(self, each: Instruction, uses: Uses) -> bool:
-        """Whether the instruction can tell a work-item that another has finished with some memory."""
+        """Tell whether the instruction may synchronize with another work-item, as taking a lock does."""
         atomic = each.opcode in ATOMICS or (is_volatile(each) and self.has_atomics)
         return atomic and bool(uses.of(each.result))
 
@@ -84,7 +86,7 @@ class Kernel:
             self.plan.variables.append(self.variables[id_])
 
     def add_private(self, each: Instruction) -> Variable | None:
-        """Gives a private variable its tag, whose index is the place of its written bits."""
+        """Register a private variable. Its tag's index is its offset in the bitmap of written bytes."""
         described = self._describe(each.result, each.type, PRIVATE | self.private_shadow_size)
         if described:
             described = described._replace(is_parameter=each.opcode == Op.FunctionParameter)

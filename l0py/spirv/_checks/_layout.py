@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-# A tag
+# The bits of a tag, which identifies the object that a pointer came from.
 INDEX = 0xFFFFFF
 GLOBAL = 0x1000000
 LOCAL = 0x2000000
@@ -15,7 +15,7 @@ LOOSE = 0x20000000
 NAMED = 0x40000000
 QUIET = 0x80000000
 
-# A mode
+# The bits of a mode, which says what an access does.
 READ = 1
 WRITE = 2
 ATOMIC_READ = 4
@@ -30,7 +30,7 @@ KINDS = ("bounds", "alignment", "read_only", "assert", "barrier", "race", "unini
 
 
 class Gap(IntEnum):
-    """Why something wasn't checked."""
+    """The reason why part of a launch couldn't be checked."""
 
     UNKNOWN_POINTER = 0
     OPAQUE_CODE = 1

@@ -1,4 +1,4 @@
-"""Joins modules into one, so that the checks can follow a pointer from one into another."""
+"""Link several modules into one, so that the checks can follow a pointer from one module into another."""
 
 from l0py._errors import BuildError
 from l0py.spirv._checks._code import Function, Instruction
@@ -7,7 +7,7 @@ from l0py.spirv._generated.grammar import Decoration, LinkageType, Op
 
 
 def link(module: Module, others: list[Module]) -> None:
-    """Moves the others into `module`, and points each import at its definition, if there is one."""
+    """Merge `others` into `module`, and replace each import by its definition if a module has one."""
     for other in others:
         _absorb(module, other)
     replaced = _resolve(module)
@@ -59,7 +59,7 @@ def _absorb(module: Module, other: Module) -> None:
 
 
 def _resolve(module: Module) -> dict[int, int]:
-    """Maps each import and each repeated definition to the id that stands for its name."""
+    """Map each import and each duplicate definition to the id of the definition that is kept."""
     linked = [
         (id_, name) for id_ in (*module.declared, *module.functions) if (name := module.linkage_name(id_))
     ]
@@ -82,12 +82,15 @@ def _resolve(module: Module) -> dict[int, int]:
 
 
 def _fit_calls(module: Module, function: Function, global_types: dict[int, int]) -> None:
-    """Two modules can differ in what they declare a function's pointers to point to."""
+    """Insert casts at calls where the caller's module declared other pointer types than the callee's."""
     types = {each.result: each.type for each in (*function.parameters, *function.instructions())}
 
     def cast(callee: Function, value: int, type_: int, to: int, result: int) -> Instruction:
         if not (module.is_pointer(type_) and module.is_pointer(to)):
-            raise BuildError(f"The linked modules differ in the types of {module.linkage_name(callee.id)}.")
+            raise BuildError(
+                f"The linked modules differ in the types of {module.linkage_name(callee.id)}. Declare it "
+                "the same way in each."
+            )
         return Instruction(Op.Bitcast, to, result, [value])
 
     for block in function.blocks:
@@ -113,7 +116,10 @@ def _fit_calls(module: Module, function: Function, global_types: dict[int, int])
 
 
 def _in_order_of_use(module: Module, declarations: list[Instruction]) -> list[Instruction]:
-    """A variable that was imported can now be defined after a constant that has its address."""
+    """Sort declarations so that each is defined before its first use.
+
+    After linking, a variable that was imported can be defined later than a constant that holds its address.
+    """
     addressed = {each.result for each in module.variables(module.declared)}
     for each in declarations:
         if not addressed.isdisjoint(each.ids()):

@@ -1,4 +1,7 @@
-"""Ends loops that have run off their buffer, which would hang now that no page fault stops them."""
+"""End runaway loops: those that keep accessing memory outside their buffer.
+
+Without checks, a page fault stops such a loop. With checks its accesses are skipped, so it could run forever.
+"""
 
 from itertools import chain
 
@@ -18,7 +21,7 @@ _COLLECTIVE = {
 
 
 def loops(function: Function) -> list[tuple[Block, dict[int, Block]]]:
-    """Each loop's header, and all its blocks by label and in order. The function's blocks must be sorted."""
+    """Return each loop's header, and its blocks in order by label. `sort_blocks` must have been called."""
     places = {block.label: place for place, block in enumerate(function.blocks)}
     predecessors, found = function.predecessors(), []
     for first, header in enumerate(function.blocks):
@@ -35,7 +38,7 @@ def loops(function: Function) -> list[tuple[Block, dict[int, Block]]]:
 
 
 def add_missing_exits(module: Module, function: Function) -> None:
-    """Gives each loop that has no way out a branch to a return, which only `leave_if_runaway` will take."""
+    """Give each endless loop a branch to a return, which is taken only through `leave_if_runaway`."""
     for header, body in loops(function):
         if any(label not in body for block in body.values() for label in block.successors()):
             continue
@@ -54,9 +57,10 @@ def add_missing_exits(module: Module, function: Function) -> None:
 
 
 def runaway_exits(module: Module, function: Function, uses: Uses) -> dict[Instruction, int]:
-    """The branches by which a work-item with many refused accesses leaves, each with the label outside.
+    """Map each loop exit that a runaway work-item may take early to the label outside the loop.
 
-    A loop that work-items must run together keeps its exits, unless they depend on what it reads anyway.
+    Leaving early would strand the other work-items if the loop has a barrier or a group function. So in such
+    a loop, only the exits count whose condition already depends on values that the loop reads.
     """
     exits = {}
     dead_ends = {block.label for block in function.blocks if block.instructions[-1].opcode == Op.Unreachable}
@@ -73,7 +77,7 @@ def runaway_exits(module: Module, function: Function, uses: Uses) -> dict[Instru
 
 
 def _is_collective(module: Module, code: list[Instruction]) -> bool:
-    """Whether the code, or a function that it calls, has a barrier or a function of a group or sub-group."""
+    """Tell whether the code or its callees contain a barrier, or a work-group or sub-group function."""
     called = module.reached([each.operands[0] for each in code if each.opcode == Op.FunctionCall])
     callees = (module.functions[id_].instructions() for id_ in called if id_ in module.functions)
     return any(each.opcode in _COLLECTIVE for each in chain(code, *callees))
@@ -91,7 +95,10 @@ def _depends_on_a_read(value: int, inside: set[int], uses: Uses) -> bool:
 
 
 def leave_if_runaway(code: Emitter, state: int, branch: Instruction, outside: int) -> None:
-    """Changes the branch's condition, and adds no edge, so that work-items reconverge where they did."""
+    """Make `branch` go to `outside` once the work-item has had too many accesses refused.
+
+    Only the condition changes. No edge is added, so work-items still reconverge where they did before.
+    """
     module, operands = code.module, branch.operands
     type_ = code.type_of(operands[0])
     if branch.opcode == Op.BranchConditional:

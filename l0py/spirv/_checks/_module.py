@@ -1,4 +1,4 @@
-"""A module that can be edited: its sections, and the types and constants that new code needs."""
+"""An editable module: its sections, and helpers that declare the types and constants for new code."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from l0py.spirv._checks._code import Function, Instruction
 from l0py.spirv._generated.grammar import MAGIC, Decoration, LinkageType, Op, StorageClass
 from l0py.spirv._types import Type
 
-# These have no size in memory that a module could know. Drivers make each one a pointer.
+# SPIR-V gives these types no size. Drivers implement each one as a pointer.
 _HANDLES = (
     *(Op.TypeImage, Op.TypeSampler, Op.TypeSampledImage, Op.TypeEvent, Op.TypeDeviceEvent),
     *(Op.TypeQueue, Op.TypePipe, Op.TypeReserveId),
@@ -67,12 +67,12 @@ class Module:
         return declaration.result
 
     def declare(self, opcode: int, type_: int, *operands: int) -> int:
-        """The id of a type, constant or variable. An equal type or constant is reused."""
+        """Declare a type, constant or variable, and return its id. An equal type or constant is reused."""
         known = self._shared.get((opcode, type_, *operands))
         return known or self.add(Instruction(opcode, type_, self.new_id(), list(operands)))
 
     def equal_of(self, declaration: Instruction, decorations: list[Instruction]) -> int | None:
-        """The module's own id for a type, constant or built-in variable that comes from another module."""
+        """Return this module's id for another module's type, constant or built-in variable, or None."""
         kinds = {each.operands[1]: each.operands[2:] for each in decorations if each.opcode == Op.Decorate}
         if Decoration.BuiltIn in kinds:
             variables = (each.result for each in self.variables(self.declared))
@@ -107,7 +107,7 @@ class Module:
         return self.declare(Op.TypeArray, 0, element, self.constant(count, 64))
 
     def is_pointer(self, type_: int) -> bool:
-        """Whether it points to data. Older translators make an image or an event a pointer too."""
+        """Tell whether a type points to data. Older translators make images and events pointers too."""
         declaration = self.declared.get(type_)
         return (
             declaration is not None
@@ -122,7 +122,7 @@ class Module:
         return self.declared[pointer].operands[1]
 
     def layout(self, type_: int) -> Type:
-        """Its size and alignment, and for a struct the offsets of its members."""
+        """Return a type's size and alignment, and for a struct the offsets of its members."""
         if type_ not in self._layouts:
             self._layouts[type_] = self._lay_out(self.declared[type_])
         return self._layouts[type_]
@@ -151,11 +151,11 @@ class Module:
         return self.declare(Op.Constant, self.integer(bits), *words)
 
     def zero(self, type_: int) -> int:
-        """A value of any type, with all its bits 0 if it has bits."""
+        """Return the id of a type's null constant, or of an undefined value for a handle such as an image."""
         return self.declare(Op.Undef if self.declared[type_].opcode in _HANDLES else Op.ConstantNull, type_)
 
     def value(self, id_: int, *, signed: bool = False) -> int | None:
-        """The value of an integer constant, or None. Specialization has made each default final."""
+        """Return an integer constant's value, or None. A specialization constant's default is final here."""
         constant = self.declared.get(id_)
         if constant is None or not constant.type or self.declared[constant.type].opcode != Op.TypeInt:
             return None
@@ -198,7 +198,7 @@ class Module:
     # Functions
 
     def clone(self, function: Function) -> Function:
-        """A copy with new ids, which is not yet part of the module. Only its variables keep their names."""
+        """Return a copy with new ids, not yet added to the module. Parameters and variables keep names."""
         ids = {id_: self.new_id() for id_ in function.own_ids()}
         for id_, copy in ids.items():
             self.copy_decorations(self, id_, copy)
@@ -209,13 +209,13 @@ class Module:
         return function.renamed(lambda id_: ids.get(id_, id_))
 
     def add_function(self, function: Function) -> None:
-        """Takes it in, with the type that its parameters call for."""
+        """Add a function to the module, and set its function type from its current parameters."""
         types = (each.type for each in function.parameters)
         function.header.operands[1] = self.declare(Op.TypeFunction, 0, function.header.type, *types)
         self.functions[function.id] = function
 
     def reached(self, roots: Iterable[int]) -> list[int]:
-        """These ids, and the functions, variables and constants that they use, directly or not."""
+        """Return `roots`, and all the functions and declarations that they use, directly or not."""
         found = dict.fromkeys(roots)
         pending = list(found)
         while pending:
@@ -260,7 +260,7 @@ class Module:
         return words.tobytes()
 
     def _interface(self, entry_point: EntryPoint) -> list[int]:
-        """An entry point lists all the variables that it uses, but before SPIR-V 1.4 only its inputs."""
+        """Return the variables that OpEntryPoint must list: all it uses, or only inputs before SPIR-V 1.4."""
         return [
             each.result
             for each in self.variables(self.reached([entry_point.function]))

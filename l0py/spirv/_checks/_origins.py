@@ -1,7 +1,8 @@
-"""Follows each pointer of a function back to the object that it came from.
+"""Trace each pointer in a function back to the object that it came from.
 
-Every pointer gets three more values, its origin, which go wherever it goes: through arithmetic, casts,
-choices, calls and plain variables. A pointer that arrives any other way is looked up by its address.
+Every pointer gets three extra values, its *origin*. They accompany it through arithmetic, casts, selects,
+phis, calls and plain variables (see `Uses.is_plain_variable`). A pointer that arrives in any other way, such
+as one loaded from a buffer, is looked up by its address at run time.
 """
 
 from typing import NamedTuple
@@ -43,7 +44,11 @@ def whole(module: Module, size: int, tag: int) -> Origin:
 
 
 def searchable_address(code: Emitter, pointer: int) -> int:
-    """A GPU gives a local or private pointer another number once it is generic, so all are made that."""
+    """Emit a pointer's address in the form that lookups compare.
+
+    On a GPU, casting a local or private pointer to generic changes its numeric value. So all such pointers
+    are cast to generic first, if the module has generic pointers.
+    """
     module, type_ = code.module, code.type_of(pointer)
     narrow = module.storage_class(type_) in (StorageClass.Workgroup, StorageClass.Function)
     if narrow and Capability.GenericPointer in module.capabilities:
@@ -53,7 +58,7 @@ def searchable_address(code: Emitter, pointer: int) -> int:
 
 
 def definition(module: Module, uses: Uses, id_: int) -> Instruction | None:
-    """The instruction that makes a value. A constant expression comes as the one that it stands for."""
+    """Return the instruction that defines a value. An OpSpecConstantOp is unwrapped to its operation."""
     each = uses.definitions.get(id_) or module.declared.get(id_)
     if each and each.opcode == Op.SpecConstantOp:
         return Instruction(each.operands[0], each.type, each.result, each.operands[1:])
@@ -81,7 +86,7 @@ class Origins:
         self._companions: dict[int, Origin] = {}
         self._phis: list[tuple[Instruction, list[Instruction]]] = []
         self.private: dict[int, Variable] = {}
-        # Built-in variables and texels, which are not memory.
+        # The origin of pointers that are never checked, since built-in variables and texels aren't memory.
         self.exempt = whole(code.module, _ENDLESS, 0)
 
     def __getitem__(self, pointer: int) -> Origin:
@@ -93,7 +98,7 @@ class Origins:
         return variable in self._companions
 
     def take_parameters(self, parameters: list[Instruction]) -> None:
-        """Adds three parameters for each that `passes_origin`."""
+        """Add three origin parameters to the function for each parameter for which `passes_origin` holds."""
         for each in parameters:
             if passes_origin(self._module, each):
                 self._known[each.result] = Origin(*map(self._code.parameter, origin_types(self._module)))
@@ -108,20 +113,21 @@ class Origins:
         ]
 
     def follow(self, each: Instruction) -> None:
-        """Emits the origin of the pointer that an instruction has made, or stored in a plain variable."""
+        """Emit the origin of the pointer that an instruction produces, or stores in a plain variable."""
         if each.opcode == Op.Store and each.operands[0] in self._companions:
             self._store(each.operands[0], self[each.operands[1]])
         elif self._module.is_pointer(each.type):
             self._known[each.result] = self._of_result(each)
 
     def complete_phis(self) -> None:
-        """A phi can name values that are made after it."""
+        """Fill in the origins' phis. This comes last, since a phi can refer to values defined after it."""
         for phi, parts in self._phis:
             for value, label in phi.incoming():
                 for part, id_ in zip(parts, self[value], strict=True):
                     part.operands += id_, label
 
     def kept(self) -> Origin:
+        """Emit a read of the origin that the last call or lookup left in the work-item's state."""
         return Origin(*(self._code.call(f"kept_{name}", self._state) for name in Origin._fields))
 
     def _of_result(self, each: Instruction) -> Origin:
@@ -148,7 +154,7 @@ class Origins:
             case Op.FunctionCall if operands[0] in self._kernel.functions:
                 return self.kept()
             case Op.ConvertUToPtr if source := self._source_of_integer(operands[0]):
-                # Integer arithmetic may lead into another object, where pointer arithmetic may not.
+                # Unlike pointer arithmetic, integer arithmetic may legally lead into another object.
                 self._kernel.needs_search = True
                 start = self[source.operands[0]]
                 distance = code.emit(Op.ISub, module.integer(64), operands[0], source.result)
@@ -188,7 +194,7 @@ class Origins:
         return whole(self._module, variable.size, variable.tag)
 
     def _derived(self, each: Instruction) -> Origin | None:
-        """The origin after a cast or an access chain, if that is what the instruction is."""
+        """Return the origin of the result of a cast or an access chain, or None if it can't be derived."""
         if each.opcode not in CASTS + CHAINS or not self._code.pointers(each.operands[:1]):
             return None
         start = self[each.operands[0]]
@@ -218,7 +224,7 @@ class Origins:
         return offset
 
     def _source_of_integer(self, integer: int) -> Instruction | None:
-        """The conversion of the one pointer from which an address was computed, if there is just one."""
+        """Return the OpConvertPtrToU that an integer address was computed from, if there is exactly one."""
         sources, pending, seen = [], [integer], set()
         while pending:
             each = self._uses.definitions.get(pending.pop())

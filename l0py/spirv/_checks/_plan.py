@@ -1,4 +1,4 @@
-"""What the host needs to know of a checked kernel, to launch it and to read its report."""
+"""What the host needs to know about a checked kernel, to launch it and to read its report."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,33 +12,37 @@ class Line(NamedTuple):
 
 
 class Site(NamedTuple):
-    """An instruction that can be reported. `action` is what it does, such as "reads"."""
+    """An instruction that a fault can be reported at. `action` is what it does, such as "reads"."""
 
     action: str
     line: Line | None
 
 
 class Variable(NamedTuple):
-    """A variable of the module, or a value that is passed as a pointer to a copy."""
+    """A variable of the module, or the callee's copy of a parameter that is passed by value."""
 
     name: str | None
     tag: int
     size: int
     element_size: int
     text: bytes | None = None
-    """What a constant array of bytes holds."""
+    """The initial content of a byte array, such as the text of an assertion. None for other variables."""
     is_parameter: bool = False
 
 
 @dataclass
 class KernelPlan:
-    """A launch's table has an object for each parameter, then for each of `variables`, then for `uses`."""
+    """The description of one checked kernel.
+
+    A launch's table of objects has an entry for each parameter, then one for each of `variables`, and then
+    one for each buffer in the launch's `uses` argument.
+    """
 
     parameter_count: int
     tracks: bool
-    """Whether it looks for races and uninitialized reads."""
+    """Whether the kernel also looks for races and uninitialized reads."""
     granule: int = 4
-    """The bytes that one race cell covers. No access to global or local memory is finer."""
+    """The bytes that one race cell covers. Every global or local access is a multiple of this size."""
     sites: list[Site] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)
     private: dict[int, Variable] = field(default_factory=dict)

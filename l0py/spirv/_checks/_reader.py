@@ -1,7 +1,7 @@
-"""Reads a valid module for editing, without the hints that checks would make untrue.
+"""Read a valid module into its editable form, dropping the optimizer hints that checks would invalidate.
 
-Those are lifetimes, alias scopes, loop controls and the promise that an address is in bounds. Debug
-information goes too, once each instruction has taken its source line from it.
+Those hints are lifetime markers, alias scopes, loop controls and the in-bounds promise of access chains.
+Debug information is dropped too, after each instruction has been given its source line.
 """
 
 from l0py._errors import UnsupportedError
@@ -23,7 +23,7 @@ _HINTS = (
 )
 _HINT_DECORATIONS = (Decoration.AliasScopeINTEL, Decoration.NoAliasINTEL, Decoration.MaxByteOffset)
 _DECORATIONS = (Op.Decorate, Op.DecorateId, Op.DecorateString, Op.MemberDecorate, Op.MemberDecorateString)
-# The word of the result of each instruction that is newer than the grammar.
+# For the instructions that are newer than the grammar: the word that holds the result id, or 0 if none.
 _NEWER = {PREDICATED_LOAD: 2, PREDICATED_STORE: 0}
 _DEBUG_SOURCE, _DEBUG_LINE = 35, 103
 
@@ -42,8 +42,8 @@ class _Reader:
         for index, opcode in enumerate(binary.opcodes.tolist()):
             if opcode not in shapes() and opcode not in _NEWER:
                 raise UnsupportedError(
-                    f"{binary.label} can't be checked, since l0py doesn't know what its "
-                    f"{binary.describe(index)} does. Load it with checked=False."
+                    f"{binary.label} can't be checked: l0py doesn't know the instruction with "
+                    f"{binary.describe(index)}. Load it with checked=False."
                 )
             words = binary.operands(index)
             count = _NEWER[opcode] if opcode in _NEWER else shapes()[opcode][0]
@@ -125,7 +125,7 @@ class _Reader:
 
 
 def _drop_alias_scopes(operands: list[int], position: int) -> None:
-    """A copy can have a second mask, for its source."""
+    """Remove the alias scopes from the memory operands at `position`. A copy can have two such masks."""
     while position < len(operands):
         mask, kept = operands[position], operands[position] & (VOLATILE | ALIGNED | _NONTEMPORAL)
         operands[position] = kept

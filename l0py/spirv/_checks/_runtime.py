@@ -1,4 +1,4 @@
-"""Copies the functions of spirv/checks.cl that a module needs into it."""
+"""Copy functions from spirv/checks.cl into the module that is being instrumented, as it needs them."""
 
 from functools import cache
 from importlib import resources
@@ -8,7 +8,7 @@ from l0py.spirv._checks._module import Module
 from l0py.spirv._checks._reader import read
 from l0py.spirv._generated.grammar import Capability, Op
 
-_INLINE, _DONT_INLINE = 1, 2  # Function controls.
+_INLINE, _DONT_INLINE = 1, 2  # Bits of SPIR-V's function control.
 _MOST_SITES_INLINE = {"enter_all": 12, "track": 100, "track_private": 100, "check_loosely": 200, "find": 200}
 
 
@@ -34,7 +34,10 @@ class Runtime:
         return self._module.functions[self._copy(self._names[name])]
 
     def choose_inlining(self, sites: int) -> None:
-        """Inline, a check runs several times as fast on a CPU, but each copy of it takes long to compile."""
+        """Inline the larger check functions only if the module has few sites.
+
+        An inlined check runs several times faster on a CPU, but every copy adds to the compile time.
+        """
         for id_, copy in self._copies.items():
             if id_ in self._source.functions and (most := _MOST_SITES_INLINE.get(self._source.names[id_])):
                 self._module.functions[copy].header.operands[0] = _INLINE if sites <= most else _DONT_INLINE

@@ -1,4 +1,4 @@
-"""Emits the calls that find races and uninitialized reads, if the kernel looks for them."""
+"""Emit the calls that detect races and uninitialized reads, for kernels whose plan has `tracks` set."""
 
 from l0py.spirv._checks._accesses import Access, components
 from l0py.spirv._checks._barriers import is_group_site
@@ -11,9 +11,9 @@ from l0py.spirv._checks._plan import Variable
 from l0py.spirv._checks._uses import Uses
 from l0py.spirv._generated.grammar import Capability, Op
 
-# The bits of memory semantics.
+# The WorkgroupMemory and CrossWorkgroupMemory bits of SPIR-V's memory semantics.
 _FENCED_SPACES = {0x100: LOCAL, 0x200: GLOBAL}
-# The operands through which a pointer goes where its origin doesn't.
+# The operands through which a pointer escapes to a place where its origin can't follow it.
 _LOSES = {
     Op.Store: slice(1, 2),
     Op.ConvertPtrToU: slice(1),
@@ -30,14 +30,18 @@ class Tracker:
         self._module, self._on = kernel.module, kernel.plan.tracks
 
     def reset(self, each: Instruction, variable: Variable) -> None:
-        """A private variable comes to life: written if it is a parameter or has an initializer."""
+        """Mark a new private variable as unwritten, or as written if it is a parameter or is initialized."""
         if self._on and not self._uses.is_written_at_once(each.result):
             bits = 0xFF if variable.is_parameter or each.operands[1:] else 0
             numbers = map(self._module.constant, (variable.tag, -(-variable.size // 8), bits))
             self._code.call("reset_private", self._state, *numbers)
 
     def track(self, each: Instruction, access: Access, origin: Origin, site: int, safe: bool) -> None:
-        """`safe` tells that the address is surely valid, which allows a compiler to read it ahead of time."""
+        """Emit the tracking of one access.
+
+        `safe` means that the address is provably valid. A compiler may have speculated such a load, so it is
+        tracked only if its value is certain to be used.
+        """
         code, module, plan = self._code, self._module, self._kernel.plan
         tag = module.value(origin.tag) or 0
         if not self._on or tag & READ_ONLY:
@@ -67,7 +71,7 @@ class Tracker:
             code.call("track", self._state, site, offset, origin.size, origin.tag, *details)
 
     def follow(self, each: Instruction) -> None:
-        """Notes what an instruction has done besides its accesses: a barrier, or the loss of a pointer."""
+        """Emit the tracking of an instruction's other effects: passing a barrier, or leaking a pointer."""
         code, module, operands = self._code, self._module, each.operands
         if not self._on:
             return
@@ -84,7 +88,11 @@ class Tracker:
                 code.call("share_address", self._state, self._origins[pointer].tag)
 
     def give_up(self, each: Instruction) -> None:
-        """The instruction may write through its pointers. A call may also follow others, and synchronize."""
+        """Assume the worst of an instruction whose accesses are unknown.
+
+        It may write through any of its pointers. A call may also write other local or private memory, and
+        synchronize with other work-items.
+        """
         code, constant = self._code, self._module.constant
         if self._on:
             for pointer in code.pointers(each.ids()):
@@ -97,7 +105,7 @@ class Tracker:
         return SPACES.get(self._module.storage_class(self._code.type_of(pointer)), 0)
 
     def _may_read_nothing(self, each: Instruction) -> bool:
-        """Whether a right program can make this read of unwritten bytes, as in the copy of a struct."""
+        """Tell whether a correct program may read unwritten bytes here, as it does in copying a struct."""
         if each.opcode in (Op.CopyMemory, Op.CopyMemorySized):
             return any(self._spaces(pointer) & PRIVATE for pointer in each.operands[:2])
         if each.opcode != Op.Load:
@@ -112,7 +120,10 @@ class Tracker:
         return is_copied or self._uses.only_updates(each) or self._uses.may_be_discarded(each)
 
     def _digest(self, value: int) -> int:
-        """A number that equal values share, or 0. Work-items that write one value to one place don't race."""
+        """Emit a hash of a stored value, or 0 if it can't be hashed.
+
+        Work-items that write the same value to the same place are not reported as racing.
+        """
         code, module, long = self._code, self._module, self._module.integer(64)
         if not value:
             return module.constant(0, 64)

@@ -1,4 +1,4 @@
-"""Finds the blocks that the work-items of a group may not all reach together."""
+"""Divergence analysis: find the blocks that the work-items of a group may not all reach together."""
 
 from l0py.spirv._checks._code import Block, Function, Instruction
 from l0py.spirv._checks._module import Module
@@ -20,9 +20,10 @@ _LIBRARY_ARITHMETIC = range(171)  # The functions of OpenCL.std before its loads
 
 
 def divergent_blocks(module: Module, function: Function) -> set[int]:
-    """A branch on a value that may differ parts the work-items, until the block where all its paths meet.
+    """Return the labels of the blocks that are under divergent control flow.
 
-    All that is read from memory may differ, and so may all that is computed while work-items are apart.
+    A branch on a value that may differ between work-items makes them diverge, until the block where all its
+    paths meet again. Every value that is read from memory or computed in a divergent block may differ.
     """
     paths = _Paths(function)
     built_ins = {
@@ -81,7 +82,7 @@ class _Paths:
                 self._masks[block.label] = mask
 
     def until_they_meet(self, start: Block) -> tuple[set[int], set[int]]:
-        """The blocks on the paths from `start` before they meet, and the block where they do."""
+        """Return the blocks between `start` and its nearest post-dominator, and that post-dominator."""
         stops = self._masks[start.label] & ~self._bits[start.label]
         region: set[int] = set()
         ends, pending = set(), start.successors()

@@ -1,7 +1,8 @@
-"""Who uses each value of a function, and which reads therefore matter.
+"""Find the users of each value in a function, and from them which loads the program really depends on.
 
-A compiler adds reads that the source lacks: ahead of the branch that decides whether the value is needed, or
-to put one component into a vector. Such a read of unwritten memory, or of memory being written, is no fault.
+A compiler adds loads that the source doesn't have. It may hoist one above the branch that decides whether the
+value is needed, or load a whole vector to replace one component. Such a load is not a fault, even if the
+memory is unwritten or another work-item is writing it.
 """
 
 from collections import defaultdict
@@ -20,7 +21,7 @@ _MERGES = (
 
 
 def bypass_casts(function: Function) -> None:
-    """A debug build from DPC++ reaches each variable through a generic pointer. This removes that detour."""
+    """Load and store variables directly, where a DPC++ debug build goes through a generic pointer."""
     variables = {each.result for each in function.instructions() if each.opcode == Op.Variable}
     casts = (each for each in function.instructions() if each.opcode == Op.PtrCastToGeneric)
     direct = {each.result: each.operands[0] for each in casts if each.operands[0] in variables}
@@ -50,14 +51,14 @@ class Uses:
         return self._users.get(id_, [])
 
     def is_plain_variable(self, variable: int) -> bool:
-        """Whether it is only loaded and stored as a whole, so that no other pointer leads to it."""
+        """Tell whether a variable is only loaded and stored whole, so that no other pointer can alias it."""
         return all(
             user.opcode == Op.Load or (user.opcode == Op.Store and user.operands[1] != variable)
             for user in self.of(variable)
         )
 
     def is_written_at_once(self, id_: int) -> bool:
-        """Whether it is a plain variable that the function's first block stores before anything loads it."""
+        """Tell whether an id is a plain variable that the function's first block stores before any load."""
         if id_ not in self._written_at_once:
             variable, first = self.definitions.get(id_), next(iter(self.of(id_)), None)
             self._written_at_once[id_] = bool(
@@ -66,7 +67,7 @@ class Uses:
         return self._written_at_once[id_]
 
     def only_updates(self, load: Instruction) -> bool:
-        """Whether the value is only stored back, with some of its components or bits replaced."""
+        """Tell whether a loaded value is only stored back, with some of its components or bits replaced."""
         pending = list(self.of(load.result))
         while pending:
             user = pending.pop()
@@ -87,7 +88,10 @@ class Uses:
         return all(user.opcode == Op.Select for user in self.of(load.result))
 
     def is_surely_needed(self, load: Instruction) -> bool:
-        """Whether the value decides a store, a call or a branch of its own block, whatever is selected."""
+        """Tell whether a loaded value always feeds a store, call or branch in its own block.
+
+        A path through a phi, or through one of the two choices of an OpSelect, doesn't count.
+        """
         pending, seen = [load.result], set()
         while pending:
             value = pending.pop()
