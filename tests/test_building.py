@@ -201,12 +201,15 @@ def test_no_cut_or_flipped_bit_changes_what_is_read():
     [
         (
             lambda _, files: files.update({"native/tgllp.bin": b"other"}),
-            "tgllp.bin doesn't have the manifest's",
+            "tgllp.bin doesn't match its digest in the manifest",
         ),
         (lambda _, files: files.pop("module.spv"), "module.spv is missing"),
         (lambda manifest, _: manifest.update(native=[None]), "compiler is missing"),
-        (lambda manifest, _: manifest["native"][0].update(compiler="new"), "no version"),
-        (lambda manifest, _: manifest.update(sub_group_sizes={"count": "16"}), "count is missing or no int"),
+        (lambda manifest, _: manifest["native"][0].update(compiler="new"), "not a version number"),
+        (
+            lambda manifest, _: manifest.update(sub_group_sizes={"count": "16"}),
+            "count is missing or not of type int",
+        ),
         (lambda manifest, _: manifest.update(format="other"), "Unpack it first"),
     ],
 )

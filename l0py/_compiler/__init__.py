@@ -1,7 +1,8 @@
-"""Compiles OpenCL C to SPIR-V, and drives Intel's offline compiler for GPUs. It needs no device.
+"""Compile OpenCL C to SPIR-V, and run ocloc, Intel's offline compiler for GPUs. No device is needed.
 
-There are two front ends, and docs/kernels.md states which one gets a source. In short: that of the `cpu`
-extra, unless the source calls a built-in that only ocloc declares, or the caller names a target.
+There are two OpenCL C front ends: the one in Intel's CPU runtime, which the `cpu` extra installs, and
+ocloc's. The first is used unless it is missing, the caller names a target, or the source calls a built-in
+that only ocloc declares. docs/kernels.md has the exact rules.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 
 
 def include_dir() -> Path:
-    """The folder that holds l0py's kernel headers, for use with another compiler's `-I`."""
+    """Return the folder that holds l0py's kernel headers, to pass to another compiler's `-I` option."""
     from importlib import resources
 
     return Path(str(resources.files("l0py._kernels") / "include"))
@@ -39,15 +40,20 @@ def compile_file(
     debug: bool = False,
     target: str | None = None,
 ) -> bytes:
-    """Compile an OpenCL C 3.0 file, and return SPIR-V for `Context.load_module`.
+    """Compile an OpenCL C 3.0 file, and return its SPIR-V for `Context.load_module`. No device is needed.
 
-    `defines` maps macro names to values; `None` stands for 1. Headers are looked for beside the file, in
-    `include_dirs`, and among l0py's own. `fp64` allows `double`, which many GPUs lack. `options` are OpenCL's
-    compiler options, such as `-cl-fast-relaxed-math`, and `debug` adds source lines to the module. With
-    `target`, a product such as `bmg-g21`, ocloc compiles it with that product's extensions and macros.
+    - `defines` maps macro names to values. A value of `None` defines the macro as 1.
+    - `include_dirs` is one folder or several. Headers are searched for beside the file, then there, and then
+      among l0py's own.
+    - `fp64` allows `double`, which many GPUs lack.
+    - `options` is a string of OpenCL compiler options, such as `-cl-fast-relaxed-math`.
+    - `debug` records source lines in the module.
+    - `target` names a product, such as `bmg-g21`. Intel's ocloc then compiles the file with that product's
+      extensions and macros.
 
-    A mistake in the source raises `BuildError` with its file and line; the compiler's warnings become a
-    `UserWarning`.
+    Raises `BuildError` for a mistake in the source, with the file and line in its `log`. Raises
+    `ArgumentError` for an unknown option or target, and `UnsupportedError` if no compiler is installed. The
+    compiler's warnings are issued as a `UserWarning`.
     """
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"compile takes the path of an OpenCL C file, not {type(path).__name__}.")
@@ -69,7 +75,11 @@ def compile_source(
     debug: bool = False,
     target: str | None = None,
 ) -> bytes:
-    """Compile OpenCL C given as text. Messages call it `name`; the rest is as in `compile`."""
+    """Compile a string of OpenCL C 3.0, and return its SPIR-V for `Context.load_module`.
+
+    `name` is the file name that the compiler's messages show. The other arguments and the errors are the same
+    as for `l0py.compile`.
+    """
     if not isinstance(source, str):
         raise ArgumentError(
             f"compile_source takes OpenCL C as a str, not {type(source).__name__}. "
@@ -88,8 +98,8 @@ def compile_text(
     debug: bool = False,
     target: str | None = None,
 ) -> bytes:
-    """Compile the content of the file `name`, which the caller has read."""
-    # These would slow `import l0py` down.
+    """Compile `text`, which the caller has read from the file `name`."""
+    # Imported here to keep `import l0py` fast.
     from l0py._compiler import _cpu_front_end, _gpu_front_end, _ocloc, _portability, _request
     from l0py._cpu_extra import HOW_TO_INSTALL
 
@@ -132,7 +142,7 @@ def _check_text(text: bytes, name: str) -> None:
 
 
 def _depth_of_caller() -> int:
-    """The `stacklevel` of the nearest code outside l0py, since a source arrives through many functions."""
+    """Return the `stacklevel` of the nearest frame outside l0py. It varies with the entry point used."""
     import traceback
 
     files = [frame.filename for frame in reversed(traceback.extract_stack()[:-1])]

@@ -1,4 +1,4 @@
-"""The archives that `l0py.build` writes: one SPIR-V module, and machine code for several products.
+"""Read and write the archives of `l0py.build`: one SPIR-V module, and native code for several products.
 
 This is a stored format, which docs/targets.md specifies. Every later release must open what this one writes.
 """
@@ -18,31 +18,32 @@ VERSION = 1
 _FORMAT = "l0py-archive"
 _MANIFEST = "manifest.json"
 _MAX_CONTENT = 256 << 20
-# What zipfile and json raise for damaged bytes. RuntimeError is for a set encryption flag, or deep nesting.
+# What zipfile and json raise on damaged input. RuntimeError comes from a member that is marked as encrypted,
+# or from deeply nested JSON.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OverflowError, RuntimeError, ValueError)
 _T = TypeVar("_T")
 
 
 class NativeCode(NamedTuple):
-    """One product's machine code, with all that decides whether it may be loaded."""
+    """One product's native binary, with the facts that decide whether it may be loaded."""
 
     target: str
     ip_version: int
     compiler: str
-    """The version of ocloc, whose last number is the build of the driver that it was released with."""
+    """The version of ocloc. Its last number is the build number of the driver released with it."""
     input_sha256: str
-    """Of the SPIR-V that the compiler got, with all constants and sub-group sizes written into it."""
+    """The digest of the SPIR-V that ocloc compiled, with all constants and sub-group sizes written in."""
     options: str
     log: str
     binary: bytes
 
 
 class Archive(NamedTuple):
-    """A module, and the settings that it is loaded with by default."""
+    """An archive's content: a module, the default settings for loading it, and its native binaries."""
 
     spirv: bytes
     constants: Sequence[str]
-    """The named scalar constants that were set. Their values are the defaults in `spirv`."""
+    """The names of the scalar constants that the build set. Their values are the defaults in `spirv`."""
     sub_group_sizes: Mapping[str, int]
     options: str
     native: Sequence[NativeCode]
@@ -53,7 +54,7 @@ def digest(*parts: bytes) -> str:
 
 
 def pack(archive: Archive) -> bytes:
-    """The same content gives the same bytes, since no member has a date of its own."""
+    """Return an archive's bytes. Members have a fixed date, so the same content gives the same bytes."""
     files: dict[str, bytes] = {}
 
     def add(name: str, data: bytes) -> dict[str, str]:
@@ -80,7 +81,7 @@ def pack(archive: Archive) -> bytes:
 
 
 def unpack(data: bytes, label: str) -> Archive:
-    """Read and check every member that the manifest names, whichever device is to use it."""
+    """Read an archive and check every member that its manifest names, even those for other devices."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as container:
             return _Reader(container, label).archive()
@@ -94,7 +95,7 @@ def unpack(data: bytes, label: str) -> Archive:
 
 
 class _Reader:
-    """Its methods raise ValueError, with the cause, for what the format doesn't allow."""
+    """Reads an archive. Damage raises ValueError with the cause, which `unpack` turns into a full message."""
 
     def __init__(self, container: zipfile.ZipFile, label: str) -> None:
         self._container, self._label, self._room = container, label, _MAX_CONTENT
@@ -124,7 +125,7 @@ class _Reader:
 
     def _native(self, entry: object) -> NativeCode:
         if not re.fullmatch(r"\d+\.\d+\.\d{1,9}", compiler := _field(entry, "compiler", str)):
-            raise ValueError("the manifest's compiler is no version")
+            raise ValueError("the manifest's compiler is not a version number")
         return NativeCode(
             target=_field(entry, "target", str),
             ip_version=_field(entry, "ip_version", int),
@@ -138,25 +139,26 @@ class _Reader:
     def _file(self, entry: Mapping[str, Any]) -> bytes:
         data = self._read(name := _field(entry, "file", str))
         if digest(data) != _field(entry, "sha256", str):
-            raise ValueError(f"{name} doesn't have the manifest's digest")
+            raise ValueError(f"{name} doesn't match its digest in the manifest")
         return data
 
     def _read(self, name: str) -> bytes:
         member = self._members.get(name)
         if member is None or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ValueError(f"{name} is missing, or compressed by another method than deflate")
+            raise ValueError(f"{name} is missing, or is compressed by a method other than deflate")
         self._room -= member.file_size
         if self._room < 0:
             raise InvalidModuleError(
                 f"{self._label} unpacks to more than {_MAX_CONTENT >> 20} MB, the limit for an archive."
             )
         with self._container.open(member) as file:
-            # Without a size, zipfile would inflate all that there is before it looked at the declared one.
+            # Without a size, zipfile would decompress the whole stream before comparing it with the declared
+            # size.
             return file.read(member.file_size + 1)
 
 
 def _field(record: object, key: str, kind: type[_T]) -> _T:
     value = record.get(key) if isinstance(record, dict) else None
     if not isinstance(value, kind) or isinstance(value, bool):
-        raise ValueError(f"the manifest's {key} is missing or no {kind.__name__}")
+        raise ValueError(f"the manifest's {key} is missing or not of type {kind.__name__}")
     return value

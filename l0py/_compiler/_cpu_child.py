@@ -1,4 +1,4 @@
-"""Runs Intel's OpenCL C front end once. It is a script, because the library exits the process on some input.
+"""Run Intel's OpenCL C front end once. This is a child process, since the library exits on some input.
 
 Standard input holds the marshalled arguments of `run`. The module goes to standard output, and the log to
 standard error.

@@ -1,4 +1,4 @@
-"""Compiles OpenCL C with the front end of Intel's CPU runtime, which the `cpu` extra installs."""
+"""Compile OpenCL C with the front end of Intel's CPU runtime, which the `cpu` extra installs."""
 
 import marshal
 import os
@@ -10,8 +10,9 @@ from l0py._compiler._request import Request, quoted
 from l0py._cpu_extra import find_library
 from l0py._errors import BuildError
 
-# These appear in a module only when its source calls their built-ins. The others stay off: the front end
-# would add them to plain kernels, and a driver that lacks one refuses the module or crashes.
+# The SPIR-V extensions that the front end may use. Each appears in a module only if the source calls its
+# built-ins. All others are disabled: the front end would add them to ordinary kernels too, and a driver that
+# lacks one refuses the module or crashes.
 _EXTENSIONS = (
     "SPV_EXT_shader_atomic_float_add",
     "SPV_EXT_shader_atomic_float_min_max",
@@ -35,12 +36,12 @@ def library() -> Path | None:
 
 
 def run(library: Path, request: Request) -> tuple[bytes, str]:
-    """The module, which is empty if the source doesn't compile, and the log."""
+    """Return the SPIR-V, which is empty if the source doesn't compile, and the compiler's log."""
     extra = [
         "-emit-spirv",
         "--spirv-ext=-all," + ",".join(f"+{extension}" for extension in _EXTENSIONS),
         "-O2",
-        # +all is not enough: the front end declares the built-ins for double only if it sees the name.
+        # +all is not enough: the built-ins for double are declared only if cl_khr_fp64 is named too.
         "-cl-ext=+all,{0}cl_khr_fp64,{0}__opencl_c_fp64".format("+" if request.fp64 else "-"),
         f"-include {_DEFINES_HEADER}",
         *(f"-I {quoted(folder)}" for folder in request.folders),

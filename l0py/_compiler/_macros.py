@@ -1,7 +1,7 @@
-"""Writes macros as a header, because a front end's option string has no way to escape a quote.
+"""Write the user's macros as a header, because a front end's option string can't escape a quote.
 
-Each definition becomes exactly one line, with no open comment and no backslash at its end. So nothing in
-a value can reach the next definition or the source.
+Each definition becomes exactly one line, with no open comment and no backslash at its end. So nothing in a
+value can affect the next definition or the source.
 """
 
 import re
@@ -23,13 +23,13 @@ _PIECE = re.compile(
 
 
 def split_definition(text: str) -> tuple[str, str | None]:
-    """The name and value in `NAME=VALUE` or `NAME`, as `-D` takes them."""
+    """Split `NAME=VALUE` or `NAME`, as `-D` takes them, into the name and the value or None."""
     name, given, value = text.partition("=")
     return name, value if given else None
 
 
 def macro_text(value: object) -> str:
-    """What a macro with this value expands to."""
+    """Return the text that a macro with this Python value expands to."""
     return "1" if value is None else str(int(value) if isinstance(value, bool) else value)
 
 
@@ -56,5 +56,6 @@ def _as_one_line(macro: str, text: str) -> str:
     if "\0" in text:
         raise ArgumentError(f"The value of {macro}, {text!r}, holds a NUL. Inside quotes, write it as \\0.")
     line = _PIECE.sub(replace, _CONTINUATION.sub("", _LINE_BREAK.sub("\n", text)))
-    # A backslash would join the next line to this one, even across spaces. ??/ is C's other way to write it.
+    # A final backslash would join the next line to this one, even with spaces after it. ??/ is the trigraph
+    # for a backslash.
     return f"{line} /**/" if line.rstrip().endswith(("\\", "??/")) else line

@@ -1,4 +1,4 @@
-"""Finds or fetches ocloc, Intel's offline compiler for its GPUs, and runs it."""
+"""Find or download ocloc, Intel's offline compiler for its GPUs, and run it."""
 
 import difflib
 import functools
@@ -20,7 +20,8 @@ _FETCH = "debian"
 _PACKAGES = ("intel-ocloc", "libigc2", "libigdfcl2", "libigc-tools")
 _CHATTER = re.compile(r"^(Build succeeded|Build failed with|Command was:|Compilation from IR).*\n?", re.M)
 _STEPPING = re.compile(r"-(sdv|[a-c]\dp?)(-|$)")
-# These name several products, or another name's stepping.
+# ocloc lists these names too, but they are not targets: each stands for several products, or for one stepping
+# of a product that has its own name.
 _FAMILY = re.compile(r"xe\d*p?(-.*)?|gen\d+(lp)?")
 
 
@@ -29,21 +30,25 @@ class Target(NamedTuple):
 
     name: str
     ip_version: int
-    """As a device reports it: the architecture, release and stepping in 10, 8 and 14 bits."""
+    """The IP version as a device reports it: architecture, release and stepping in 10, 8 and 14 bits."""
 
 
 class Ocloc:
     def __init__(self, command: Sequence[str]) -> None:
         self._command = command
         self._targets: dict[str, Target] = {}
-        self._listings = functools.lru_cache(1)(self._disassemble)  # A module's kernels are asked in a row.
+        # Callers ask for the kernels of one binary in a row, so caching the last binary is enough.
+        self._listings = functools.lru_cache(1)(self._disassemble)
 
     @functools.cached_property
     def version(self) -> str:
-        """Such as 26.27.039122, whose last number is the build of the driver that it was released with."""
+        """ocloc's version, such as 26.27.039122. The last number is the matching driver's build number."""
         answer = self._query("OCL_DRIVER_VERSION")
         if not (found := re.search(r"\d+\.\d+\.\d+", answer)):
-            raise UnsupportedError(f"{self._command[-1]} doesn't give its version, as ocloc would. {answer}")
+            raise UnsupportedError(
+                f"{self._command[-1]} doesn't give its version, so it may not be ocloc. Set {_VARIABLE} to "
+                f"an ocloc, or to `{_FETCH}` to have l0py fetch one. {answer}"
+            )
         return found[0]
 
     def target(self, name: str) -> Target:
@@ -71,13 +76,14 @@ class Ocloc:
         return names
 
     def to_spirv(self, source: bytes, target: Target, options: str) -> tuple[bytes, str]:
-        """The module, which is empty if the source doesn't compile, and the log."""
+        """Return the SPIR-V, which is empty if the source doesn't compile, and the compiler's log."""
         return self._compile(source, target, options, ["-spv_only"], ".spv")
 
     def to_native(self, modules: Sequence[bytes], target: Target, options: str) -> tuple[bytes, str]:
-        """The native binary, which is empty if the modules don't link or build, and the log.
+        """Return the native binary, which is empty if the modules don't link or build, and the log.
 
-        It holds no SPIR-V, so a driver that dislikes it says so and can't rebuild it unnoticed.
+        The binary embeds no SPIR-V. So a driver that can't use it reports an error, instead of silently
+        rebuilding it.
         """
         if len(modules) == 1:
             return self._compile(modules[0], target, options, ["-spirv_input", "-exclude_ir"], ".bin")
@@ -165,7 +171,7 @@ class Ocloc:
 
 
 def _trimmed(listing: str) -> str:
-    """The zeros that pad a kernel's code disassemble as `illegal`."""
+    """Remove the `illegal` lines at the end of a listing, which are only the zero padding after the code."""
     lines = [line.rstrip() for line in listing.splitlines()]
     while lines and lines[-1].strip() in ("", "illegal"):
         lines.pop()
@@ -173,7 +179,7 @@ def _trimmed(listing: str) -> str:
 
 
 def installed() -> str | None:
-    """The program that L0PY_OCLOC names, or else the one on PATH."""
+    """Return the path of the ocloc that L0PY_OCLOC names, or else of the one on PATH, or None."""
     named = os.environ.get(_VARIABLE)
     if named == _FETCH:
         return None
@@ -184,7 +190,7 @@ def installed() -> str | None:
 
 
 def find() -> Ocloc:
-    """The installed ocloc, or else Debian's, which is unpacked into the stacks' cache at its first use."""
+    """Return the installed ocloc, or else Debian's, which is downloaded into the stack cache on first use."""
     program = installed()
     return _with_command((program,) if program else _fetch())
 
@@ -205,7 +211,8 @@ def _fetch() -> tuple[str, ...]:
         root = Packages("forky", _PACKAGES).unpacked()
     except (StackError, OSError) as error:
         raise UnsupportedError(f"ocloc is not installed, and fetching it failed: {error} {remedy}") from None
-    # It needs its suite's glibc, and Debian puts the version into the program's name.
+    # This ocloc needs the glibc of its own Debian release, so it is started through that release's dynamic
+    # linker. Debian appends the version to the program's name.
     libraries = root / "usr/lib/x86_64-linux-gnu"
     program = max((root / "usr/bin").glob("ocloc*"))
     return str(libraries / "ld-linux-x86-64.so.2"), "--library-path", str(libraries), str(program)

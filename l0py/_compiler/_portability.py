@@ -1,4 +1,4 @@
-"""Removes from a front end's output what older drivers refuse."""
+"""Rewrite a front end's output so that older drivers accept it."""
 
 from array import array
 from collections.abc import Iterator
@@ -25,9 +25,10 @@ def for_older_drivers(module: bytes) -> bytes:
 
 
 def _with_dot_product_as_extension(words: "array[int]") -> "array[int]":
-    """An integer dot product makes the front ends write SPIR-V 1.6, which few drivers take.
+    """Turn a SPIR-V 1.6 module that uses integer dot products into version 1.4 with an extension.
 
-    The same instructions are an extension of the earlier versions.
+    Those instructions make the front ends write version 1.6, which few drivers accept. Earlier versions have
+    the same instructions in SPV_KHR_integer_dot_product.
     """
     if words[_VERSION] != _SPIRV_1_6:
         return words

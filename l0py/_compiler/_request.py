@@ -1,4 +1,4 @@
-"""Checks what a caller asks of the compiler, and puts it in the form that both front ends take."""
+"""Check the arguments of a compilation, and convert them to the form that both front ends take."""
 
 import difflib
 import os
@@ -12,7 +12,7 @@ from l0py._errors import ArgumentError
 
 _Path = str | os.PathLike[str]
 
-# The `cpu` extra's front end drops any other option in silence.
+# The options that l0py accepts. The `cpu` extra's front end would silently ignore any other.
 _FLAGS = """
     -g -w -Werror -cl-opt-disable -cl-single-precision-constant -cl-denorms-are-zero -cl-mad-enable
     -cl-no-signed-zeros -cl-unsafe-math-optimizations -cl-finite-math-only -cl-fast-relaxed-math
@@ -27,11 +27,11 @@ class Request(NamedTuple):
     text: bytes
     name: str
     macros: bytes
-    """A header that defines them."""
+    """The text of a header that defines the user's macros."""
     folders: Sequence[_Path]
     fp64: bool
     flags: Sequence[str]
-    """They include the version of the language, and have no spaces or quotes."""
+    """The compiler options. They always include -cl-std, and contain no spaces or quotes."""
 
 
 def make(
@@ -67,7 +67,7 @@ def make(
 
 
 def quoted(path: _Path) -> str:
-    """A path as part of a front end's option string."""
+    """Quote a path for a front end's option string."""
     text = os.fspath(path)
     if '"' in text:
         raise ArgumentError(f"The compiler can't take a path that holds a double quote: {text}")
@@ -76,7 +76,7 @@ def quoted(path: _Path) -> str:
 
 def _split(options: str) -> Iterable[str]:
     if not isinstance(options, str):
-        raise ArgumentError(f'options is one string, such as "-cl-mad-enable", but got {options!r}.')
+        raise ArgumentError(f'options must be one string, such as "-cl-mad-enable", but got {options!r}.')
     try:
         return shlex.split(options)
     except ValueError as error:
@@ -88,8 +88,8 @@ def _checked(flag: str) -> str:
         return flag
     if flag.startswith(_FOR_THE_DRIVER):
         raise ArgumentError(
-            f"{flag} steers the making of machine code, and has no effect on SPIR-V. "
-            "Give it to load_module or l0py.build."
+            f"{flag} controls the generation of machine code, and has no effect on SPIR-V. Give it to "
+            "load_module or l0py.build."
         )
     close = difflib.get_close_matches(flag, _FLAGS, 1)
     remedy = f"Did you mean {close[0]}?" if close else f"It takes -D, -I, -W..., {', '.join(_FLAGS)}."

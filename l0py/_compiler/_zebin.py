@@ -1,6 +1,7 @@
-"""Reads what Intel's GPU compiler says of each kernel in a native binary.
+"""Read each kernel's register and memory usage from a native binary of Intel's GPU compiler.
 
-That format, zebin, is an ELF file whose section `.ze_info` holds YAML. Drivers before 2023 write another.
+The binary's format, zebin, is an ELF file whose section `.ze_info` holds YAML. Drivers from before 2023 write
+a different format.
 """
 
 import re
@@ -11,7 +12,8 @@ from typing import NamedTuple
 _RELOCATABLE_ELF_64 = re.compile(rb"\x7fELF\x02\x01.{10}\x01\0", re.DOTALL)
 _ZE_INFO = 0xFF000011
 _LONGEST_NAME = 100
-# Every first kernel of a module pays for this reading, and a YAML parser would take longer than the load.
+# The YAML is read with regular expressions. It is read for the first kernel of every module, and a YAML
+# parser would take longer than loading the module.
 _KERNELS = re.compile(r"^kernels:\n((?: .*\n)*)", re.M)
 _NAME = re.compile(r"""^  - name: +['"]?(.*?)['"]?$""", re.M)
 _EXECUTION = re.compile(r"^    execution_env:\n((?:     .*\n)*)", re.M)
@@ -20,14 +22,14 @@ _FIGURE = re.compile(r"(\w+): +(\d+)$", re.M)
 
 class _Section(NamedTuple):
     name: int
-    """Where it starts in the table of section names."""
+    """The offset of the section's name in the table of section names."""
     kind: int
     offset: int
     size: int
 
 
 class KernelFigures(NamedTuple):
-    """Private and spill sizes are bytes for each hardware thread."""
+    """One kernel's resource usage. Private and spill sizes are in bytes per hardware thread."""
 
     sub_group_size: int | None
     registers: int | None
@@ -38,7 +40,7 @@ class KernelFigures(NamedTuple):
 
 
 def kernels(binary: bytes) -> dict[str, KernelFigures]:
-    """The figures by kernel name. A binary in another format has none."""
+    """Return each kernel's figures by name. The result is empty for a binary in another format."""
     listed = _KERNELS.search(_ze_info(binary))
     _, *parts = _NAME.split(listed[1] if listed else "")
     return {name: _figures(text) for name, text in zip(parts[::2], parts[1::2], strict=True)}
@@ -58,9 +60,10 @@ def _figures(text: str) -> KernelFigures:
 
 
 def with_short_names(binary: bytes) -> tuple[bytes, dict[str, str]]:
-    """The binary with a number in place of each long kernel name, and the names by those numbers.
+    """Replace each long kernel name by a number. Returns the new binary, and the old names by number.
 
-    ocloc names each listing's file after its section, and C++ kernels have longer names than a file can.
+    ocloc names each listing's file after its section, and a C++ kernel's name can be too long for a file
+    name.
     """
     sections, names = list(_sections(binary)), {}
     if not sections:
