@@ -1,4 +1,4 @@
-"""The folder that stacks are set up in, shared by every checkout and process of one user."""
+"""The cache folder in which stacks are set up. All checkouts and processes of one user share it."""
 
 import fcntl
 import hashlib
@@ -14,7 +14,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-# A stamp and not a rename, because conda packages record the path that they are installed at.
+# This file marks a folder as complete. Filling a temporary folder and renaming it wouldn't work, because
+# conda packages record the path that they are installed at.
 _STAMP = ".complete"
 
 
@@ -27,7 +28,7 @@ class UnavailableError(StackError):
 
 
 def folder(name: str, recipe: object) -> Path:
-    """Where `name` goes. Another recipe gets another folder, so a stale one is never used."""
+    """Return the cache folder for `name`. Its path includes a hash of `recipe`, so it is never stale."""
     root = Path(os.environ.get("L0PY_STACK_CACHE") or user_cache_path("l0py-stacks"))
     return root.absolute() / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]}"
 
@@ -41,8 +42,8 @@ def locked(target: Path) -> Iterator[None]:
         except BlockingIOError:
             print(f"Waiting for another process to set up {target}", file=sys.stderr, flush=True)
             fcntl.flock(lock, fcntl.LOCK_EX)
-        # The commands that `run` starts hold the lock too. If this process is killed and an installer lives
-        # on, the next set-up waits until that has stopped writing.
+        # The commands that `run` starts inherit the lock. So if this process is killed while an installer
+        # keeps running, the next set-up waits until the installer has stopped writing.
         os.set_inheritable(lock.fileno(), True)
         try:
             yield
@@ -55,7 +56,7 @@ def is_complete(target: Path) -> bool:
 
 
 def once(target: Path, fill: Callable[[Path], None]) -> Path:
-    """Has `fill` create `target`, unless a call in any process has finished doing so."""
+    """Call `fill` to create `target`, unless some process has already done so. Returns `target`."""
     if not is_complete(target):
         with locked(target):
             if not is_complete(target):
@@ -67,12 +68,12 @@ def once(target: Path, fill: Callable[[Path], None]) -> Path:
 
 
 def by_hand(action: str, target: Path) -> str:
-    """The sentence that tells a user how to fill `target` without l0py."""
+    """Return the sentence that tells a user how to fill `target` without l0py."""
     return f"To supply them by hand, {action} into {target}, and then create the empty file {_STAMP} there."
 
 
 def run(*command: str | Path, progress: bool = False) -> str:
-    """Returns what a set-up command printed. With `progress`, standard error shows each line as it comes."""
+    """Run a set-up command and return its output. With `progress`, also echo each line to standard error."""
     words = [str(word) for word in command]
     start = partial(
         subprocess.Popen, words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, close_fds=False

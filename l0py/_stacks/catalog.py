@@ -18,10 +18,11 @@ from .debian import Packages
 from .loader import CURRENT, OF_2022, X86_64, headers
 from .prefix import SEARCH_PATHS
 
-# Debian 12's PoCL takes no SPIR-V.
+# PoCL comes from conda-forge, because Debian 12's build can't load SPIR-V.
 POCL = Environment("pocl", "pocl-cpu=7.1")
 
-# Slices x sub-slices per slice x vector engines per sub-slice.
+# The products that capture mode can imitate, each with its slices x sub-slices per slice x vector engines per
+# sub-slice.
 PRODUCTS = {
     "tgllp": "1x6x16",
     "acm-g10": "8x4x16",
@@ -33,8 +34,9 @@ PRODUCTS = {
 }
 PRODUCTS_OF_2022 = ("tgllp", "acm-g10", "pvc")
 
-# Not on the 2022 loader, whose checks reject flags that drivers accept. The handle lifetime check stays
-# off everywhere: it rejects every append to an immediate list.
+# Turns on the loader's validation layer. The 2022 stacks don't use this, because that loader rejects flags
+# that drivers accept. The handle lifetime check is never turned on: it rejects every append to an immediate
+# list.
 VALIDATION = {"ZE_ENABLE_VALIDATION_LAYER": "1", "ZE_ENABLE_PARAMETER_VALIDATION": "1"}
 
 Variables = Mapping[str, str]
@@ -43,9 +45,9 @@ Variables = Mapping[str, str]
 @dataclass
 class Settings:
     identity: dict[str, str | Path | None]
-    """Variables that make the stack what its name says. None removes one."""
+    """The variables that define the stack, which override the caller's. A value of None unsets one."""
     defaults: dict[str, str] = field(default_factory=dict)
-    """Variables that the caller's environment overrides."""
+    """Variables that are set only if the caller's environment lacks them."""
     prefix: Path | None = None
     """A folder of libraries and headers, which goes ahead of the caller's search paths."""
 
@@ -61,11 +63,11 @@ class Settings:
 
 
 class Stack(NamedTuple):
-    """Both functions take the caller's environment."""
+    """A stack's description and its two functions, both of which take the caller's environment."""
 
     summary: str
     check: Callable[[Variables], bool]
-    """Fetches nothing. Says whether all parts are here, or raises UnavailableError if one can't be had."""
+    """Tells whether all parts are present, without fetching. Raises UnavailableError if one can't be had."""
     set_up: Callable[[Variables], Settings]
 
 
@@ -93,7 +95,7 @@ def _pocl_runtime() -> Path:
 def _opencl(library: Path | None) -> Settings:
     return Settings(
         {
-            # l0py lists the `cpu` extra's runtime too, after a library that is named here.
+            # If a library is named, it is CPU device 0: l0py lists the `cpu` extra's runtime after it.
             "L0PY_DEVICE": "opencl:cpu:0" if library else "opencl:cpu",
             "OCL_ICD_FILENAMES": library,
             # An empty folder hides the system's drivers, one of which could be a CPU too.
@@ -108,7 +110,7 @@ def _level_zero(prefix: Path, driver: Path) -> Settings:
 
 
 def _installed_runtime(caller: Variables) -> str | Path | None:
-    """The OpenCL library for the CPU driver to run on, or None if it has to fetch PoCL."""
+    """Return the OpenCL library for the CPU driver to run on, or None if PoCL must be fetched for it."""
     try:
         return caller.get("L0PY_CPU_DRIVER_OPENCL") or _intel_cpu_runtime()
     except UnavailableError:
@@ -194,7 +196,7 @@ def _hardware(caller: Variables) -> Settings:
     chosen = caller.get("L0PY_DEVICE", "")
     identity: dict[str, str | Path | None] = {
         "L0PY_DEVICE": chosen if chosen.startswith("level_zero:gpu") else "level_zero:gpu",
-        # Either would let a stand-in pass for the machine's GPU.
+        # Either of these would let a stand-in driver pass for the machine's GPU.
         "ZE_ENABLE_ALT_DRIVERS": None,
         "SetCommandStreamReceiver": None,
     }
@@ -212,7 +214,7 @@ STACKS = {
     "cpu-driver:gpu": _cpu_driver_stack(
         "the CPU driver as a GPU, as lenient as Intel's",
         {"L0PY_CPU_DRIVER_MODE": "gpu"},
-        ZE_ENABLE_VALIDATION_LAYER="0",  # It refuses the wrong `stype` that this mode accepts.
+        ZE_ENABLE_VALIDATION_LAYER="0",  # The layer refuses the wrong `stype` that this mode accepts.
     ),
     "cpu-driver:serial": _cpu_driver_stack(
         "the CPU driver with one ring for each engine, as on a GPU",
@@ -223,7 +225,7 @@ STACKS = {
     **{f"intel:{product}": _capture_stack("current", CURRENT, product) for product in PRODUCTS},
     **{f"intel-2022:{product}": _capture_stack("2022", OF_2022, product) for product in PRODUCTS_OF_2022},
     "hardware": Stack("this machine's GPU and driver, with the validation layer", _check_hardware, _hardware),
-    # The runtime goes unnamed: l0py has to find it, as it does without a stack.
+    # This stack doesn't name the runtime's library, so that l0py has to find it as it does for a user.
     "opencl": Stack(
         "l0py's OpenCL back end on Intel's CPU runtime",
         lambda _: bool(_intel_cpu_runtime()),
@@ -243,7 +245,7 @@ def _find(name: str) -> Stack:
 
 
 def without_stack(environment: Variables) -> dict[str, str]:
-    """The environment, less what an enclosing stack added to it."""
+    """Return the environment without the settings that an enclosing stack added to it."""
     added = {"L0PY_STACK", "L0PY_STACK_VARIABLES", *environment.get("L0PY_STACK_VARIABLES", "").split()}
     own = {key: value for key, value in environment.items() if key not in added}
     if prefix := environment.get("L0PY_STACK_PREFIX"):
@@ -256,7 +258,7 @@ def without_stack(environment: Variables) -> dict[str, str]:
 
 
 def check(name: str, caller: Variables) -> bool:
-    """Whether a stack has its parts already. Raises UnavailableError if it can't start on this machine."""
+    """Tell whether a stack's parts are already present. Raises UnavailableError if it can't run here."""
     return _find(name).check(without_stack(caller))
 
 

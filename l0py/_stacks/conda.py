@@ -1,4 +1,4 @@
-"""Installs conda-forge's packages in the cache."""
+"""Install conda-forge's packages into the stack cache."""
 
 import shlex
 import shutil
@@ -16,7 +16,7 @@ class Environment:
     name: str
     specifications: str
     alternative: str = ""
-    """A sentence on how to do without these packages, for when they can't be installed."""
+    """A sentence for the error message, on how to do without these packages if they can't be installed."""
 
     @property
     def folder(self) -> Path:

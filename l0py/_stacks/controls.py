@@ -1,4 +1,4 @@
-"""The functions that the CPU driver exports for tests."""
+"""Python access to the fault injection and the counters that the CPU driver exports for tests."""
 
 import ctypes
 import os
@@ -16,7 +16,7 @@ def library_path() -> str | None:
 
 
 def _c_name(function: str | None) -> bytes | None:
-    """A misspelt name would never be failed and would count no calls, so a test of it would pass."""
+    """Check a function's name. A misspelt one would match no call, so a test could pass by mistake."""
     if function is None:
         return None
     if not (function.startswith("ze") and hasattr(ctypes.CDLL("libze_loader.so.1"), function)):
@@ -25,7 +25,11 @@ def _c_name(function: str | None) -> bytes | None:
 
 
 class CpuDriver:
-    """Injects faults into the CPU driver of this process, and reads its counts."""
+    """Injects faults into the CPU driver of this process, and reads its counters.
+
+    Functions are given by their C names, such as "zeMemFree"; an unknown name raises `ValueError`. Creating
+    this object raises `RuntimeError` unless the process runs on a `cpu-driver` stack.
+    """
 
     def __init__(self) -> None:
         if not (path := library_path()):
@@ -39,9 +43,11 @@ class CpuDriver:
         library.l0pyCpuDriverFailed.restype = ctypes.c_char_p
 
     def fail(self, function: str | None, nth: int = 1, result: int = _OUT_OF_DEVICE_MEMORY) -> None:
-        """Make the `nth` call of `function` from now return `result`, once.
+        """Make the `nth` call of `function` from now on fail with the error code `result`, once.
 
-        None means any function. This replaces a failure that is still to come, and an `nth` of 0 cancels it.
+        If `function` is None, calls of all functions count. The default error is
+        ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY. Only one failure can be pending: this call replaces an earlier
+        one, and `nth=0` just cancels it.
         """
         if nth < 0:
             raise ValueError(f"nth is {nth}, but calls are counted from 1.")
@@ -50,7 +56,7 @@ class CpuDriver:
         self._library.l0pyCpuDriverFail(_c_name(function), nth, result)
 
     def failed(self) -> str | None:
-        """The function whose call was failed since the last `fail`, or None if that call is still to come."""
+        """Return the name of the function that the last `fail` hit, or None if it is still pending."""
         name: bytes | None = self._library.l0pyCpuDriverFailed()
         return name.decode() if name else None
 
@@ -59,22 +65,22 @@ class CpuDriver:
         self._library.l0pyCpuDriverHang()
 
     def recover(self) -> None:
-        """Cancel a failure that is still to come, and make a lost or hung device work again."""
+        """Cancel a pending failure, and make a lost or hung device work again."""
         self.fail(None, 0)
         self._library.l0pyCpuDriverRecover()
 
     def calls(self, function: str | None = None) -> int:
-        """The calls of `function` so far in this process, or of all functions."""
+        """Return how often this process has called `function`, or all functions together if it is None."""
         return int(self._library.l0pyCpuDriverCalls(_c_name(function)))
 
     def violations(self) -> int:
-        """The rules broken so far in this process."""
+        """Return how many times this process has broken one of the driver's rules."""
         return int(self._library.l0pyCpuDriverViolations())
 
     def warnings(self) -> int:
-        """The valid but risky calls so far in this process."""
+        """Return how many valid but risky calls this process has made."""
         return int(self._library.l0pyCpuDriverWarnings())
 
     def live_objects(self) -> int:
-        """The handles and allocations that exist now, without the driver's own."""
+        """Return the number of handles and allocations that exist now, not counting the driver's own."""
         return int(self._library.l0pyCpuDriverLiveObjects())

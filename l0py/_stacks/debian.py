@@ -1,4 +1,4 @@
-"""Unpacks packages of any Debian suite without root, through an apt configuration of its own."""
+"""Download and unpack packages of any Debian suite without root, using a private apt configuration."""
 
 import os
 import shutil
@@ -29,7 +29,7 @@ class Packages:
         return False
 
     def unpacked(self) -> Path:
-        """The folder that stands for the suite's root directory."""
+        """Unpack the packages if necessary, and return the folder that serves as their root directory."""
         return cache.once(self.folder, self._unpack)
 
     def _unavailable(self, cause: str, details: str = "") -> UnavailableError:
@@ -85,12 +85,13 @@ def _system_mirror() -> str | None:
     # A flat repository, such as NVIDIA's, has an empty release.
     targets = (line.partition(" ") for line in sources.splitlines())
     mirrors = [uri for release, _, uri in targets if release in releases]
-    # Vendors' repositories use Debian's release names too, and apt lists them in file-name order.
+    # Prefer a mirror whose path is debian/. Vendors' repositories use Debian's release names too, and one of
+    # them may be listed first.
     return max(mirrors, key=lambda uri: uri.partition("//")[2].partition("/")[2] == "debian/", default=None)
 
 
 def _configure(scratch: Path, source: str) -> Path:
-    """Keeps the system's proxy settings, and replaces its sources, state and hooks."""
+    """Write an apt configuration that keeps the system's proxies but not its sources, state or hooks."""
     for name in ("lists/partial", "cache/archives/partial", "empty"):
         (scratch / name).mkdir(parents=True)
     (scratch / "status").touch()

@@ -1,4 +1,4 @@
-"""Reads what a 64-bit shared library needs, and lets it load on an older glibc than it was linked with."""
+"""Read a 64-bit shared library's dependencies, and patch it to load on an older glibc."""
 
 import struct
 from collections.abc import Container, Iterator
@@ -9,7 +9,8 @@ _DYNAMIC, _DYNSYM, _VERDEF, _VERNEED, _VERSYM = 6, 11, 0x6FFFFFFD, 0x6FFFFFFE, 0
 _DT_NEEDED = 1
 _UNVERSIONED = 1
 _WEAK = 2
-# From glibc 2.38, strtol, sscanf and their kin link to twins with this prefix, which also read "0b101".
+# From glibc 2.38 on, calls of strtol, sscanf and the like link to variants with this prefix. The variants
+# differ only in also parsing binary numbers such as "0b101".
 _C23 = "__isoc23_"
 
 
@@ -55,13 +56,14 @@ class Library:
         return versions
 
     def drop_requirements(self, library: str, versions: Container[str]) -> None:
-        """Take each symbol that has one of these versions in whichever version `library` has."""
+        """Make the symbols that require one of these `versions` of `library` accept any version."""
         requirements = [each for each in self._requirements() if each.library == library]
         dropped = [each for each in requirements if each.version in versions]
         kept = [each for each in requirements if each.version not in versions]
         for requirement in dropped:
-            # The dynamic linker checks every entry, used or not. It prints a line for a weak one that fails,
-            # so the entry becomes a second copy of one that holds, where there is one.
+            # The dynamic linker checks every version requirement, even an unused one, and prints a warning if
+            # a weak one fails. So besides making the entry weak, overwrite it with a requirement that is met,
+            # if there is one.
             checksum, name = self._read("I4xI", (kept[0] if kept else requirement).offset)
             struct.pack_into(
                 "<IHHI", self.image, requirement.offset, checksum, _WEAK, requirement.number, name

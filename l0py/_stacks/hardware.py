@@ -1,7 +1,7 @@
-"""Asks the machine's own Level Zero driver for a GPU.
+"""Find out whether the machine's own Level Zero driver has a GPU.
 
-The question is asked in a child, since a process reads its drivers' settings once, and a broken driver may
-end it. The child runs this file, with nothing but the standard library.
+A child process asks the driver, because a process reads its drivers' settings only once, and because a broken
+driver may crash it. The child runs this file, and uses only the standard library.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ _SECONDS = 60
 
 
 def why_no_gpu(environment: Mapping[str, str]) -> str | None:
-    """What keeps a program with this environment from a GPU, or None if it finds one."""
+    """Return the reason why a program with this environment would find no GPU, or None if it finds one."""
     command = [sys.executable, "-IS", __file__]
     try:
         child = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=_SECONDS)

@@ -1,4 +1,4 @@
-"""Hands this process over to a command."""
+"""Replace this process by another command."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from typing import NoReturn
 
 def replace_process(program: str, arguments: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     """Become `program`, so that its exit status and signals are those of this process."""
-    # Python ignores these two from its start, and a signal that is ignored stays so across exec.
+    # Python ignores these two signals from start-up, and an ignored signal stays ignored across exec.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execvpe(program, list(arguments), environment)

@@ -27,7 +27,7 @@ _CONDA_LOADER = Environment("level-zero", "level-zero>=1.32")
 _CONDA_WITH_HEADERS = Environment(
     "level-zero",
     "level-zero>=1.32 level-zero-devel opencl-headers",
-    "Or name a folder that holds level_zero/ and CL/ in L0PY_ZE_INCLUDE, and only the loader is fetched.",
+    "Or set L0PY_ZE_INCLUDE to a folder that holds level_zero/ and CL/; then only the loader is fetched.",
 )
 _OLDEST_GLIBC = (2, 36)
 _LOADER = ("libze_loader.so.1", "libze_*_layer.so.1")
@@ -59,7 +59,7 @@ def _headers_by_hand() -> Path | None:
 
 
 def _from_conda_forge() -> Environment | None:
-    """The loader for a host that can't use Debian's packages, or None on one that can."""
+    """Return the conda-forge packages to take the loader from, or None if this host can use Debian's."""
     try:
         check_debian(CURRENT)
     except UnavailableError:
@@ -89,5 +89,5 @@ def loader_prefix() -> Path:
 
 
 def gpu_driver_prefix(packages: Packages) -> Path:
-    """A folder with these packages' loader and GPU driver, and the current headers."""
+    """Return a folder with the loader and GPU driver from `packages`, and the current headers."""
     return prefix.make(packages.unpacked() / LIBRARIES, _LOADER + _GPU_DRIVER, headers())

@@ -1,9 +1,9 @@
-"""Makes a folder of libraries and headers that any program on this host can build and run with.
+"""Make a folder of libraries and headers that any program on this host can build and run with.
 
-The folder goes on LD_LIBRARY_PATH, which reaches shells and compilers too. So it holds Level Zero's and
-Intel's libraries, and of their dependencies only those that the host lacks or has in too old a version. It
-never holds glibc, which works only with its own dynamic linker. A library that was linked with a newer glibc
-is copied, and bound to the host's functions of the same names. Its code is unchanged.
+The folder goes on LD_LIBRARY_PATH, which also affects shells and compilers. So besides Level Zero's and
+Intel's libraries, it holds only those dependencies that the host lacks or has in too old a version. It never
+holds glibc, which works only with its own dynamic linker. A library that was linked with a newer glibc is
+copied, and the copy is patched to use the host's functions of the same names. Its code is unchanged.
 """
 
 import os
@@ -38,15 +38,16 @@ SEARCH_PATHS = {
     "PKG_CONFIG_PATH": "lib/pkgconfig",
     "CMAKE_PREFIX_PATH": "",
 }
-"""The variables through which programs and build tools find the folder, and the part that each names."""
+"""The variables through which programs and build tools find the folder, with the subfolder for each."""
 
 
 def make(libraries: Path, patterns: tuple[str, ...], headers: Path) -> Path:
-    """The folder for those of `libraries` whose names match. One of them is the loader."""
+    """Return a prefix with the files in `libraries` that match `patterns`, which must include the loader."""
     sizes = {path.name: path.stat().st_size for each in patterns for path in sorted(libraries.glob(each))}
     if _LOADER not in sizes:
         raise StackError(f"{libraries} lacks {_LOADER}. Put it there, or delete the cache to fetch it again.")
-    # With the sizes, packages that were fetched again aren't mixed with copies of their older libraries.
+    # The sizes are in the recipe, so that newly fetched packages aren't mixed with patched copies of their
+    # older libraries.
     recipe = (_FORMAT, libraries, sizes, headers, platform.libc_ver())
     return cache.once(cache.folder("prefix", recipe), partial(_fill, libraries, list(sizes), headers))
 
@@ -64,7 +65,7 @@ def _fill(libraries: Path, names: list[str], headers: Path, prefix: Path) -> Non
 
 
 def gather(source: Path, names: Iterable[str], target: Path) -> None:
-    """Put the named libraries of `source` in `target`, with what they need beyond this host's libraries."""
+    """Put the named libraries from `source` into `target`, with the dependencies that this host lacks."""
     host = _host_libraries()
     names = list(names)
     pending, seen = names.copy(), set(names)
@@ -84,7 +85,8 @@ def gather(source: Path, names: Iterable[str], target: Path) -> None:
             (target / name).write_bytes(library.image)
         else:
             (target / name).symlink_to(source / name)
-    # ctypes binds every symbol at once, so a function that the host lacks shows now and not in mid-run.
+    # Load each library as a test. ctypes binds every symbol at once, so a function that the host lacks is
+    # found now and not in the middle of a run.
     for name in names:
         try:
             cache.run("env", f"LD_LIBRARY_PATH={target}", sys.executable, "-ISc", _LOAD, target / name)

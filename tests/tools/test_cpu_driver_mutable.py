@@ -148,7 +148,7 @@ def test_an_id_is_for_a_direct_launch_on_a_mutable_list(rig, violation):
         next_id(rig.list())
     x, commands = zeros(rig), mutable(rig)
     next_id(commands)
-    with violation("no direct launch"):
+    with violation("not a direct launch"):
         fill(commands, x, 1)
 
 

@@ -120,7 +120,7 @@ def test_only_a_closed_intact_list_of_the_right_kind_executes(rig, violation):
     with violation("immediate"):
         ze.zeCommandQueueExecuteCommandLists(queue, [rig.immediate()])
     rig.release(x)
-    with violation("allocation that zeCommandListAppendMemoryFill recorded was released"):
+    with violation("allocation that zeCommandListAppendMemoryFill recorded has since been released"):
         ze.zeCommandQueueExecuteCommandLists(queue, [commands])
 
 
@@ -314,7 +314,7 @@ def test_arguments_match_the_signature(rig, violation):
         ("no argument 0", "greet", np.int32(1)),
         ("not host, device or shared memory", "add", system.ctypes.data),
         ("is a 2D image, not 1D", "paint", rig.image((2,))),
-        ("is no image array", "paint", rig.image(layers=2)),
+        ("is not an image array", "paint", rig.image(layers=2)),
         ("KERNEL_WRITE", "paint", rig.image(flags=0)),
     ]:
         with violation(text):

@@ -9,7 +9,7 @@ namespace cpu_driver {
 
 static struct sigaction program_handler;
 
-// It formats on the stack, since the fault may have interrupted malloc or stdio.
+// Formats into a stack buffer and calls write(), since the fault may have interrupted malloc or stdio.
 static void explain_access(const char* address) {
     auto found = allocation_near(address);
     if (!found) return;
@@ -27,7 +27,7 @@ static void explain_access(const char* address) {
     else if (found->concealed)
         length = snprintf(line, sizeof line,
                           "cpu_driver: SIGSEGV: %p is device memory, which neither the host nor a kernel "
-                          "without indirect access may follow\n",
+                          "without indirect access may dereference\n",
                           address);
     [[maybe_unused]] auto written = write(STDERR_FILENO, line, length);
 }
@@ -41,7 +41,7 @@ static void on_access_fault(int number, siginfo_t* fault, void* state) {
         }
     }
     if (program_handler.sa_flags & SA_SIGINFO) return program_handler.sa_sigaction(number, fault, state);
-    // The fault happens again on return. A signal that was sent doesn't repeat by itself.
+    // A real fault happens again when this handler returns. A signal sent with kill() must be raised again.
     sigaction(number, &program_handler, nullptr);
     if (fault->si_code <= 0) raise(number);
 }

@@ -1,9 +1,10 @@
-// Says which allocation a segmentation fault concerns, before the process gets the signal as it would have.
+// On a segmentation fault, prints which allocation was accessed and why that faulted. The signal then goes to
+// the program's own handler as usual.
 #pragma once
 
 namespace cpu_driver {
 
-// Installs the handler, once.
+// Installs the signal handler. Later calls do nothing.
 void explain_access_faults();
 
 }  // namespace cpu_driver

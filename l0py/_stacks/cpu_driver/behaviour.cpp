@@ -11,7 +11,7 @@ constexpr const char* QUIRK_NAMES[QUIRKS] = {
     "spinning_fences", "inline_copies",    "unpinned_sources", "migration",
 };
 
-// The comma-separated words of a variable. A complaint that follows names the variable.
+// Splits an environment variable at its commas. It also makes the next report() name that variable.
 static std::vector<std::string> words_of(const char* variable) {
     current_function = variable;
     const char* text = getenv(variable);

@@ -7,8 +7,9 @@
 
 namespace cpu_driver {
 
-// Intel's driver takes the list's own order to cover an event that the list last signalled, or even reset.
-// It knows the list by its address, which any later list may be given once that one is destroyed.
+// On an in-order immediate list, Intel's driver drops a wait for an event that the same list last signalled
+// or reset, assuming that the list's order makes the wait redundant. It recognizes the list by its address,
+// so after that list is destroyed, any list created later may be mistaken for it.
 static bool drops_wait(const CommandList& list, const Event& event) {
     if (!has_quirk(DROPPED_WAITS) || !list.immediate || !list.in_order || !event.last_list) return false;
     return event.last_list.get() == &list || list.id >= event.last_list->first_heir;
@@ -18,7 +19,7 @@ Append::Append(ze_command_list_handle_t handle, ze_event_handle_t signal, uint32
                ze_event_handle_t* waits)
     : list(get<CommandList>(handle)) {
     REQUIRE(!list->closed, INVALID_ARGUMENT, OPEN_AND_CLOSED, "the list is closed");
-    REQUIRE(waits || !wait_count, INVALID_SIZE, COUNT, "%u events are announced, but the array is null",
+    REQUIRE(waits || !wait_count, INVALID_SIZE, COUNT, "the event count is %u, but the array is null",
             wait_count);
     if (signal) {
         command->signal = use_event(signal);
@@ -47,7 +48,7 @@ void Append::touch(const Ref<Allocation>& allocation) {
 
 Ref<Event> Append::use_event(ze_event_handle_t handle) {
     auto event = get<Event>(handle);
-    // A command refers to a counter-based event's point only, so the event may be destroyed at any time.
+    // A command holds only a counter-based event's `point`, so the event itself may be destroyed at any time.
     if (event->point) {
         check_same_context(*list, *event);
         return event;
@@ -70,7 +71,7 @@ static void choose_event_modes(const CommandList& list, const Command& command) 
 
 void Append::finish(std::function<void(cl_command_queue)> work) {
     REQUIRE(!list->awaits_launch, UNSUPPORTED_FEATURE, MUTABLE,
-            "an id was taken for this command, which is no direct launch");
+            "an id was taken for this command, but it is not a direct launch");
     command->work = std::move(work);
     choose_event_modes(*list, *command);
     if (!list->immediate) return list->commands.push_back(command);
@@ -82,7 +83,7 @@ void Append::finish(std::function<void(cl_command_queue)> work) {
         note_submission(list->ring, *command);
     else if (ze_result_t result = host_wait(*list, UINT64_MAX, [&] { return done->signalled; }))
         fail(result);
-    // Intel's earlier drivers wait for a kernel that prints, and print its output there and then.
+    // Intel's older drivers wait inside the append for a kernel that calls printf, and then print its output.
     if (list->synchronous || (command->output && !works(PRINTF_AT_HOST_WAITS)))
         if (ze_result_t result = list->synchronize(UINT64_MAX)) fail(result);
 }

@@ -10,16 +10,17 @@ struct CommandList : Stream {
     static constexpr const char* KIND = "command list";
     bool immediate = false;
     bool closed = false;
-    uintptr_t first_heir = UINTPTR_MAX;  // the lowest id of a list that was made after this one's destruction
+    // Lists with this id or a higher one were created after this one was destroyed. See drops_wait().
+    uintptr_t first_heir = UINTPTR_MAX;
     std::vector<Ref<const Command>> commands;
 
     bool is_mutable = false;
-    bool awaits_launch = false;                  // an id was taken, and its launch is still to come
-    std::vector<Ref<MutableLaunch>> identified;  // by id, from 1
+    bool awaits_launch = false;                  // a command id was taken, and its launch is not yet appended
+    std::vector<Ref<MutableLaunch>> identified;  // indexed by command id - 1
     std::set<uint64_t> updated;                  // the ids that were updated since the last close
 };
 
-// Puts one command together. Nothing reaches the list before finish(), so a failed check leaves no trace.
+// Builds one command. Nothing reaches the list before finish(), so a failed check leaves the list unchanged.
 struct Append {
     Append(ze_command_list_handle_t list, ze_event_handle_t signal, uint32_t wait_count,
            ze_event_handle_t* waits);

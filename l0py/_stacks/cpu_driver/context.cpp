@@ -15,7 +15,7 @@ static void create_context(ze_driver_handle_t driver_handle, const ze_context_de
                            ze_device_handle_t* devices, ze_context_handle_t* out) {
     auto driver = get<Driver>(driver_handle);
     check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_CONTEXT_DESC).flags, ZE_CONTEXT_FLAG_TBD);
-    REQUIRE(devices || !count, INVALID_SIZE, COUNT, "%u devices are announced, but the array is null", count);
+    REQUIRE(devices || !count, INVALID_SIZE, COUNT, "the device count is %u, but the array is null", count);
     auto context = std::make_shared<Context>();
     if (!count) context->devices = driver->devices;
     for (uint32_t i = 0; i < count; ++i) context->devices.push_back(get<Device>(devices[i]));

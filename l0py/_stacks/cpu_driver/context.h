@@ -10,7 +10,7 @@ struct Context : Object {
 
     std::vector<Ref<Device>> devices;
 
-    // The device behind a handle, which must be one of the context's or a sub-device of one.
+    // Looks up a device, which must be one of the context's devices or a sub-device of one.
     Ref<Device> member(ze_device_handle_t handle) const;
 };
 

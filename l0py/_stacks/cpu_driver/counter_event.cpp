@@ -8,7 +8,7 @@
 namespace cpu_driver {
 
 void Event::make_counter_based() {
-    mode = PLAIN;  // There is nothing left to convert.
+    mode = PLAIN;  // `mode` only tracks the conversion of ordinary events.
     point = std::make_shared<Event>();
     point->signalled = true;
 }
@@ -20,7 +20,8 @@ Ref<Event> Event::next() {
     return current();
 }
 
-// Intel's own function came before the standard one, and its descriptor differs only in this stype.
+// Intel's zexCounterBasedEventCreate2 is older than the standard function. Its descriptor differs only in
+// having this stype.
 constexpr uint32_t INTEL_COUNTER_BASED_DESC = 0x0003001c;
 
 static void create_counter_based(ze_context_handle_t handle, ze_device_handle_t device,

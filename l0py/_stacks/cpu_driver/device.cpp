@@ -20,7 +20,7 @@ static Limits query_limits() {
     cl->clGetDeviceInfo(opencl_device, CL_DEVICE_SUB_GROUP_SIZES_INTEL, 0, nullptr, &bytes);
     std::vector<size_t> sizes(bytes / sizeof(size_t));
     cl->clGetDeviceInfo(opencl_device, CL_DEVICE_SUB_GROUP_SIZES_INTEL, bytes, sizes.data(), nullptr);
-    // PoCL lists every number, and runs only powers of two correctly.
+    // PoCL lists every size as supported, but runs only powers of two correctly.
     for (uint32_t size = 4; size <= 64; size *= 2)
         if (std::count(sizes.begin(), sizes.end(), size)) found.sub_group_sizes.push_back(size);
     return found;
@@ -101,7 +101,7 @@ void Device::describe(ze_device_properties_t& properties) const {
 }
 
 static ze_device_fp_flags_t fp_flags(cl_device_info name) {
-    // The two specifications agree on the first six bits, and swap the next two.
+    // OpenCL's flags and Level Zero's agree in the first six bits, and have the next two swapped.
     auto config = device_info<cl_device_fp_config>(name);
     return (config & 0x3f) | (config & CL_FP_SOFT_FLOAT ? ZE_DEVICE_FP_FLAG_SOFT_FLOAT : 0) |
            (config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? ZE_DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT : 0);

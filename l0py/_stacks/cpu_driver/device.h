@@ -13,7 +13,8 @@ constexpr uint64_t DEVICE_MEMORY = uint64_t(16) << 30;
 constexpr uint32_t CLOCK_MHZ = 1000;
 constexpr uint32_t QUEUES_PER_GROUP = 2;
 
-// Ticks are neither nanoseconds nor 64 bits wide, so that a caller who assumes either is wrong here too.
+// As on a GPU, timestamps are neither in nanoseconds nor 64 bits wide, so code that assumes either fails
+// here.
 constexpr uint64_t NANOSECONDS_PER_TICK = 40;
 constexpr uint32_t TIMESTAMP_BITS = 36, KERNEL_TIMESTAMP_BITS = 32;
 
@@ -26,10 +27,10 @@ struct Device : Object {
     Device* root = this;
     std::vector<Ref<Device>> sub_devices;
     uint64_t memory_used = 0;       // kept on the root
-    std::set<uint64_t> unfinished;  // the numbers of its tasks, also kept on the root
+    std::set<uint64_t> unfinished;  // the numbers of its unfinished tasks, also kept on the root
     bool npu = false;
 
-    // Whether this device, or its root, is one of those.
+    // Whether this device or its root is in `devices`.
     bool is_among(const std::vector<Ref<Device>>& devices) const;
     void describe(ze_device_properties_t& properties) const;
 };
@@ -43,7 +44,7 @@ const Limits& limits();
 std::vector<Ref<Device>> make_devices();
 uint64_t host_nanoseconds();
 uint64_t device_ticks(uint32_t valid_bits, uint64_t nanoseconds = host_nanoseconds());
-// The device behind a handle, for a call that an NPU answers with UNSUPPORTED_FEATURE.
+// Looks up a device, and fails the call with UNSUPPORTED_FEATURE if it is the NPU.
 Ref<Device> get_unless_npu(ze_device_handle_t handle);
 
 }  // namespace cpu_driver

@@ -41,7 +41,8 @@ static const Ref<Driver>& npu_driver() {
     return driver;
 }
 
-// The device is a CPU, but it stands in for a GPU. The NPU comes first, where it does the most harm.
+// The CPU device stands in for a GPU. The NPU's driver is listed first, to catch programs that just take the
+// first driver.
 static std::vector<Ref<Driver>> drivers_of_type(bool gpu, bool npu) {
     auto& driver = start_driver();
     std::vector<Ref<Driver>> drivers;
@@ -77,7 +78,8 @@ static Extensions extensions() {
     add_from(3, {ZE_MEMORY_FREE_POLICIES_EXT_NAME, ZE_MEMORY_FREE_POLICIES_EXT_VERSION_1_0});
     add_from(8, {ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME, ZE_EVENT_POOL_COUNTER_BASED_EXP_VERSION_1_0});
     add_from(13, {ZE_DEVICE_VECTOR_SIZES_EXT_NAME, ZE_DEVICE_VECTOR_SIZES_EXT_VERSION_1_0});
-    // A program dates Intel's driver by this extension, so a pose of any age must not have it.
+    // Programs infer the age of Intel's driver from this extension. So it is left out when posing as that
+    // driver, where it could contradict the chosen build.
     if (!pose.product)
         add_from(
             9, {ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME, ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_VERSION_1_0});

@@ -12,8 +12,8 @@ struct Driver : Object {
     bool npu = false;
 };
 
-// The driver that runs kernels, started by the first call. Fails with UNINITIALIZED where there is no OpenCL
-// runtime.
+// Returns the driver that runs kernels, and starts it on the first call. Fails with UNINITIALIZED if there is
+// no OpenCL runtime.
 const Ref<Driver>& start_driver();
 
 }  // namespace cpu_driver

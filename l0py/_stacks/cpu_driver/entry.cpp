@@ -25,7 +25,8 @@ void* extension_function(const char* name) {
     return nullptr;
 }
 
-// Marks a handle as inside a call. It has its own lock, so calls overlap here as they do in the caller.
+// Marks a handle as being used by a call, to detect two threads that use it at once. Claims are made before
+// driver_lock is taken, under a lock of their own, since driver_lock would serialize the calls and hide that.
 class Claim {
 public:
     Claim(const void* handle, bool exclusive)

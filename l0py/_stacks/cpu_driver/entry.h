@@ -1,5 +1,6 @@
-// What surrounds every entry point: the lock, call counts, thread rules and injected faults.
-// build.py puts each function of namespace `api` into its slot. A void one succeeds unless it throws.
+// The wrapper around every entry point: it takes the lock, counts calls, checks the threading rules and
+// injects faults. build.py puts each function of namespace `api` into its slot of the loader's tables. A
+// function that returns void reports success unless it throws.
 #pragma once
 
 #include <type_traits>
@@ -12,10 +13,10 @@ namespace cpu_driver {
 enum Trait : uint32_t {
     RELEASES = 1,      // does its work even when a fault is injected
     NEEDS_DEVICE = 2,  // fails once the device is lost
-    EXCLUSIVE = 4,     // one thread at a time on its first handle
-    LAUNCHES = 8,      // reads the kernel that is its second handle
+    EXCLUSIVE = 4,     // only one thread at a time may use the handle in its first argument
+    LAUNCHES = 8,      // reads the kernel in its second argument
     SYSMAN = 16,
-    WATCHES = 32,  // waits or asks for a status, and decides for itself whether it sees a hang
+    WATCHES = 32,  // waits or queries a status, and decides for itself whether it notices a hang
     INITIALIZES = 64,
     EXTENSION = 128,  // zeDriverGetExtensionFunctionAddress finds it
 };
@@ -26,7 +27,7 @@ struct Function {
 
     const char* name;
     uint32_t since, traits;
-    const Feature* feature;  // decides in place of the driver's API version, unless it is null
+    const Feature* feature;  // if not null, decides whether it is offered, instead of the API version
     uint64_t calls = 0;
     void* address = nullptr;  // null unless it is offered
     Function* next;

@@ -50,8 +50,8 @@ void zeEventPoolCreate(ze_context_handle_t handle, const ze_event_pool_desc_t* d
                        ze_device_handle_t* devices, ze_event_pool_handle_t* out) {
     auto context = get<Context>(handle);
     check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_EVENT_POOL_DESC).flags, 0xf);
-    REQUIRE(desc->count, INVALID_SIZE, NOT_ZERO, "the pool has room for no event");
-    REQUIRE(devices || !count, INVALID_SIZE, COUNT, "%u devices are announced, but the array is null", count);
+    REQUIRE(desc->count, INVALID_SIZE, NOT_ZERO, "the pool's count of events is 0");
+    REQUIRE(devices || !count, INVALID_SIZE, COUNT, "the device count is %u, but the array is null", count);
     if (desc->flags & (ZE_EVENT_POOL_FLAG_IPC | ZE_EVENT_POOL_FLAG_KERNEL_MAPPED_TIMESTAMP))
         FAIL(UNSUPPORTED_FEATURE);
     auto pool = std::make_shared<EventPool>();
@@ -137,7 +137,7 @@ ze_result_t zeEventQueryKernelTimestamp(ze_event_handle_t handle, ze_kernel_time
 void zeCommandListAppendSignalEvent(ze_command_list_handle_t list, ze_event_handle_t event) {
     get<Event>(event);
     Append append(list, event, 0, nullptr);
-    // Programs count on Intel's GPUs to finish earlier commands first.
+    // Intel's GPUs finish earlier commands before the signal, and programs rely on that.
     append.command->waits_for_earlier = append.command->blocks_later = settings.lenient;
     append.finish();
 }

@@ -25,17 +25,19 @@ struct Event : Object {
     bool signalled = false;
     size_t coming_signals = 0;  // from submitted commands that have not finished
     ze_kernel_timestamp_data_t timestamp{};
-    // The immediate list that was last told to signal or reset it. Only a host reset clears this.
+    // The immediate list to which a signal or reset of this event was last appended. A host reset clears it.
     Ref<CommandList> last_list;
     Ref<PrintfBuffer> output;  // of the launch that signals it
 
-    // Intel's driver turns an event counter-based when an in-order immediate list is the first to use it.
-    // It then stands for a point in that list, and a host reset leaves it standing for nothing.
+    // Intel's driver converts an ordinary event to a counter-based one if an in-order immediate list is the
+    // first to use it. The event then refers to a position in that list. A host reset only drops that
+    // reference: the event still reads as signalled, and a command can't wait for it.
     enum { UNDECIDED, PLAIN, COUNTER_BASED, COUNTER_BASED_AND_RESET } mode = UNDECIDED;
     bool counter_based() const { return mode >= COUNTER_BASED; }
 
-    // An event that was created counter-based has no state of its own. It stands for the end of the command
-    // that was last submitted to signal it. That point is an event without a handle, signalled just once.
+    // An event that was created counter-based has no state of its own: it refers to the completion of the
+    // last submitted command that signals it. `point` is that completion, as an internal event that has no
+    // handle and is signalled only once. It is null for other events.
     Ref<Event> point;
     void make_counter_based();
     Ref<Event> current();  // what a wait or a query looks at

@@ -1,11 +1,11 @@
-// Fails a chosen call on request.
+// Fault injection: makes a chosen call fail.
 #pragma once
 
 #include "violation.h"
 
 namespace cpu_driver {
 
-// The result to return in place of this call's, or success.
+// Returns the error that this call must fail with, or success if it is not the chosen call.
 ze_result_t injected_fault(const char* function);
 
 }  // namespace cpu_driver

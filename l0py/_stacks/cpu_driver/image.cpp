@@ -51,7 +51,7 @@ static void choose_format(Image& image, const ze_image_format_t& format) {
     image.pixel_size = channels * bytes;
 }
 
-// Checks a description, fills in what follows from it, and returns OpenCL's form of it.
+// Checks an image descriptor, fills in `image` from it, and returns the matching OpenCL descriptor.
 static cl_image_desc plan_image(Image& image, const ze_image_desc_t* desc) {
     check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_IMAGE_DESC).flags, 0x3);
     REQUIRE(desc->type <= ZE_IMAGE_TYPE_BUFFER, INVALID_ENUMERATION, ENUMERATION, "unknown image type %u",

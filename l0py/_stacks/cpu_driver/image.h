@@ -15,7 +15,7 @@ struct Image : Object {
     size_t pixel_size = 0;
     uint32_t dimensions = 0;
     bool arrayed = false;
-    std::array<size_t, 3> extent{1, 1, 1};  // an array's layers lie along the axis after its last dimension
+    std::array<size_t, 3> extent{1, 1, 1};  // in an image array, the next axis counts the layers
     bool writable = false;
 };
 

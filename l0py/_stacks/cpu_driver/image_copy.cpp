@@ -52,7 +52,7 @@ static void transfer(Append append, Direction direction, ze_image_handle_t image
     auto allocation = locate(memory, size);
     append.touch(allocation);
     Source source(memory, direction == Direction::FROM_MEMORY ? size : 0, allocation);
-    // OpenCL takes the layers of a 1D array for slices, where Level Zero takes them for rows.
+    // OpenCL treats the layers of a 1D array as slices, whereas Level Zero treats them as rows.
     if (box.image->arrayed && box.image->dimensions == 1) slice_pitch = pitch;
     if (!box.image->arrayed && box.image->dimensions < 3) slice_pitch = 0;
     append.finish([=](cl_command_queue queue) {

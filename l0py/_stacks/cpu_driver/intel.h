@@ -1,4 +1,5 @@
-// Posing as an Intel GPU, and what works in which version of a driver.
+// With L0PY_CPU_DRIVER_INTEL=product:build, this driver poses as that build of Intel's driver on that GPU.
+// This file describes the pose, and which features work in which version of a driver.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@ struct Product {
     const char* name;
     uint32_t ip_version;
     bool integrated;
-    bool cuts_offsets;  // to 32 bits, unless the module was built for buffers over 4 GB
+    bool cuts_offsets;  // truncates offsets to 32 bits, unless the module was built for buffers over 4 GB
     uint32_t mutable_flags;
 };
 
@@ -19,15 +20,15 @@ struct Pose {
     Pose();  // reads the environment
 
     const Product* product = nullptr;  // null unless the driver poses
-    uint32_t build = 0;                // 0 where a packager left it out
+    uint32_t build = 0;                // 0 poses as a driver that was packaged without its build number
 };
 
 inline const Pose pose;
 
 struct Feature {
-    uint32_t build;      // the first of Intel's builds in which it works
-    uint32_t intel_api;  // the first minor API version that only such builds report
-    uint32_t api;        // the first minor API version in which it works here, when the driver doesn't pose
+    uint32_t build;      // the first build of Intel's driver in which the feature works
+    uint32_t intel_api;  // without a build number: the lowest minor API version that implies such a build
+    uint32_t api;        // when not posing: the first minor API version in which it works
 };
 
 constexpr uint32_t NEVER = UINT32_MAX;

@@ -32,7 +32,7 @@ static std::string bytes_of(T value) {
     return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-// The whole allocation counts, since a kernel's offsets are taken from its base.
+// The size of the whole allocation decides, since a kernel's offsets are relative to its base.
 static bool needs_wide_offsets(const Allocation& allocation) {
     constexpr uint64_t LARGEST_ON_INTEL = 4'294'959'104;
     if (!pose.product) return allocation.size > MAX_ALLOCATION;
@@ -66,8 +66,8 @@ static Argument make_argument(const Kernel& kernel, uint32_t index, size_t size,
                 "argument %u of %s is a %uD image, not %uD", index, name, parameter.image_dimensions,
                 image->dimensions);
         REQUIRE(image->arrayed == parameter.image_array, INVALID_ARGUMENT, ARGUMENTS,
-                "argument %u of %s is %s image array, unlike the image", index, name,
-                parameter.image_array ? "an" : "no");
+                "argument %u of %s is %s image array, unlike the image passed", index, name,
+                parameter.image_array ? "an" : "not an");
         REQUIRE_IF_STRICT(image->writable || !parameter.writes_image, INVALID_ARGUMENT, IMAGE_WRITE,
                           "argument %u of %s is written, but the image lacks ZE_IMAGE_FLAG_KERNEL_WRITE",
                           index, name);
@@ -78,7 +78,7 @@ static Argument make_argument(const Kernel& kernel, uint32_t index, size_t size,
         return {true, size, bytes_of(sampler->opencl), sampler};
     }
     if (!pointer) return argument;
-    // Intel's driver takes any address, and a kernel need not follow it.
+    // Intel's driver accepts any address, and the kernel may never dereference it.
     auto allocation = settings.lenient ? live_allocation_at(pointer) : locate_accessible(pointer, 0);
     WARN_UNLESS(allocation, "argument %u of %s is not host, device or shared memory of this driver", index,
                 name);
@@ -152,7 +152,7 @@ void zeKernelSetGroupSize(ze_kernel_handle_t kernel, uint32_t x, uint32_t y, uin
     get<Kernel>(kernel)->set_group_size(x, y, z);
 }
 
-// Like Intel's GPU driver, this takes no notice of a size that the kernel requires.
+// Like Intel's GPU driver, this ignores a group size that the kernel requires.
 void zeKernelSuggestGroupSize(ze_kernel_handle_t kernel, uint32_t global_x, uint32_t global_y,
                               uint32_t global_z, uint32_t* x, uint32_t* y, uint32_t* z) {
     get<Kernel>(kernel);
@@ -190,7 +190,7 @@ void zeKernelSetCacheConfig(ze_kernel_handle_t kernel, ze_cache_config_flags_t f
     check_flags(flags, 0x3);
 }
 
-// The attributes that SPIR-V keeps as execution modes.
+// Only the attributes that SPIR-V keeps as execution modes can be reported.
 void zeKernelGetSourceAttributes(ze_kernel_handle_t kernel, uint32_t* size, char** out) {
     Signature signature = get<Kernel>(kernel)->signature;
     std::string text;

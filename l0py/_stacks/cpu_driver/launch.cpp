@@ -63,7 +63,8 @@ void Launch::enqueue(cl_command_queue queue, const ze_group_count_t& groups) con
     }
     std::lock_guard guard(kernel->enqueuing);
     for (size_t i = 0; i < arguments.size(); ++i) check_opencl(set_argument(i), "set an argument");
-    // Level Zero has no count of dimensions; Intel's GPU driver gives get_work_dim() the last one in use.
+    // A Level Zero launch has no number of dimensions. On Intel's GPU driver, get_work_dim() returns the
+    // highest dimension that is in use.
     cl_uint dimensions = global[2] > 1 || offset[2] ? 3 : global[1] > 1 || offset[1] ? 2 : 1;
     check_opencl(cl->clEnqueueNDRangeKernel(queue, kernel->opencl, dimensions, offset, global, local, 0,
                                             nullptr, nullptr),
@@ -137,7 +138,7 @@ void zeCommandListAppendLaunchKernelWithParameters(ze_command_list_handle_t list
     finish_launch(append, kernel, *groups);
 }
 
-// Each of `values` points to its argument, or for local memory to the size.
+// Each entry of `values` points to an argument's value or, for local memory, to its size.
 void zeCommandListAppendLaunchKernelWithArguments(ze_command_list_handle_t list, ze_kernel_handle_t handle,
                                                   const ze_group_count_t groups, const ze_group_size_t size,
                                                   void** values, const void* next, ze_event_handle_t signal,

@@ -14,10 +14,11 @@
 
 namespace cpu_driver {
 
-// Freed addresses stay reserved for a while, so that a stale pointer is recognised and not taken for new
-// memory.
+// The addresses of this many freed allocations stay reserved, so that a stale pointer is recognised and not
+// mistaken for new memory.
 constexpr size_t QUARANTINED = 256;
-// Only this much at each end of an allocation gets FRESH_BYTE, so that a huge one costs no real memory.
+// New memory is filled with FRESH_BYTE, to expose reads of unwritten bytes. Only this much at each end is
+// filled, so that a huge allocation costs no physical memory.
 constexpr size_t DIRTIED = 16 << 20;
 constexpr int ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 

@@ -1,4 +1,4 @@
-// Allocations are mappings of their own, which the OpenCL runtime uses as system memory.
+// Each allocation is a separate mmap() region, which the OpenCL runtime uses as ordinary system memory.
 #pragma once
 
 #include "context.h"
@@ -22,22 +22,25 @@ struct Allocation : Object {
     bool resident = false;
 };
 
-// The allocation that holds a range, or null for system memory. The range must not be freed or overrun it.
+// Returns the allocation that holds a range, or null for system memory. Fails the call if the allocation was
+// freed, or if the range runs past its end.
 Ref<Allocation> locate(const void* pointer, size_t size);
-// The same where system memory won't do.
+// Like locate(), but system memory fails the call too.
 Ref<Allocation> locate_unified(const void* pointer, size_t size);
-// The same where the device itself reads or writes. The lenient mode takes system memory there.
+// Like locate_unified(), for memory that the device accesses. The lenient mode accepts system memory here.
 Ref<Allocation> locate_accessible(const void* pointer, size_t size);
-// These never fail. The first also finds an allocation that was freed, and one by its padding or guard page.
+// These return null instead of failing. allocation_near() also finds an allocation that was freed, and one
+// whose padding or guard page holds the address.
 Ref<Allocation> allocation_near(const void* pointer);
 Ref<Allocation> live_allocation_at(const void* pointer);
 
-// A module's global variable is device memory for as long as the module lives.
+// Registers a module's global variable as device memory, until drop_global() when the module is destroyed.
 Ref<Allocation> adopt_global(void* pointer, size_t size, Ref<Object> module, Ref<Device> device);
 void drop_global(Allocation& global);
 
-// Device memory is mapped only while the device works on it, so a host access faults as it does on a
-// discrete GPU.
+// Device memory is accessible (exposed) only while the device works on it, and otherwise protected
+// (concealed), so that a host access faults as it does on a discrete GPU. expose_unnamed() exposes what a
+// kernel may reach besides its arguments: resident allocations or, with indirect access, all of them.
 void expose(const Ref<Allocation>& allocation);
 void expose_unnamed(bool indirect_access);
 void conceal_device_memory();

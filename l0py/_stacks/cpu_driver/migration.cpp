@@ -14,8 +14,8 @@ struct Pages {
     enum { ON_HOST, ON_DEVICE, CONCEALED } state = ON_HOST;
 };
 
-// A thread may fault while it holds the driver's lock, so the handler has another. No thread touches the
-// program's memory while it holds this one.
+// A thread may fault while it holds driver_lock, so the handler uses this separate lock. It can't deadlock on
+// it, because no thread touches the program's memory while holding it.
 static std::mutex migration_lock;
 static auto& migrating = immortal<std::map<char*, Pages>>();
 static std::atomic<uint64_t> migrations;
@@ -33,9 +33,9 @@ static void migrate_to_host(int number, siginfo_t* fault, void*) {
             return;
         }
     }
-    // The fault is a real one. It happens again on return, and goes to the program's own handler.
+    // This is not a migration. The fault happens again on return, and then goes to the previous handler.
     sigaction(number, &previous_handler, nullptr);
-    if (fault->si_code <= 0) raise(number);  // A signal that was sent doesn't repeat by itself.
+    if (fault->si_code <= 0) raise(number);  // A signal sent with kill() doesn't repeat by itself.
 }
 
 void start_migrating(const Allocation& allocation) {

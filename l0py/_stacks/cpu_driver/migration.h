@@ -1,6 +1,6 @@
-// Shared memory that moves between the host and the device, as on a discrete GPU. No byte really moves: the
-// pages of an allocation that is on the device are unmapped while the device is idle, so that the host's next
-// access faults, and the handler moves the allocation back.
+// Imitates the migration of shared memory between the host and a discrete GPU. No byte really moves. While an
+// allocation counts as being on the device and the device is idle, its pages are protected. The host's next
+// access then faults, and the handler counts a migration back to the host.
 #pragma once
 
 #include "memory.h"
@@ -10,7 +10,7 @@ namespace cpu_driver {
 void start_migrating(const Allocation& allocation);
 void stop_migrating(const Allocation& allocation);
 
-// A command that uses the allocation is about to run.
+// Called just before a command that uses the allocation runs.
 void migrate_to_device(const Allocation& allocation);
 void conceal_migrated_memory();
 

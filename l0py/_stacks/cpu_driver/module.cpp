@@ -53,7 +53,7 @@ static Program compile(const ze_module_desc_t& desc, std::string& log) {
     if (desc.format == ZE_MODULE_FORMAT_NATIVE) return program;
     // Unresolved imports are no error yet: the module waits for zeModuleDynamicLink.
     if (!program.build(log) && program.unresolved().empty()) FAIL(MODULE_BUILD_FAILURE);
-    // The compiler registers its destructors on first use.
+    // The OpenCL compiler registers its exit destructors on first use, and our handler must run before them.
     static std::once_flag once;
     std::call_once(once, guard_exit);
     return program;

@@ -9,7 +9,7 @@ struct Module : Object {
     static constexpr const char* KIND = "module";
     Ref<Device> device;
     Program program;
-    std::string native_binary;  // kept from the first request, so that its size and its bytes agree
+    std::string native_binary;  // cached, so that the call for its size and the call for its bytes agree
     std::set<Ref<Allocation>> globals;
     std::vector<Ref<Module>> libraries;  // linked dynamically
 

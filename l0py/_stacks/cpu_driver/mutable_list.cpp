@@ -1,4 +1,4 @@
-// An update changes a copy of the launch, and the next close makes a new command of that copy.
+// An update changes a copy of the launch. The next zeCommandListClose builds a new command from that copy.
 #include "mutable_list.h"
 
 #include <optional>
@@ -9,7 +9,7 @@ namespace cpu_driver {
 
 struct MutableLaunch {
     ze_mutable_command_exp_flags_t flags = 0;
-    std::vector<Ref<Kernel>> kernels;  // those that it may change to
+    std::vector<Ref<Kernel>> kernels;  // the kernels that an update may switch to
     size_t index = 0;                  // among the list's commands
     std::optional<Launch> launch;      // empty until it is appended
     ze_group_count_t groups{};
@@ -17,7 +17,8 @@ struct MutableLaunch {
     std::vector<Ref<Event>> waits;
 };
 
-// The launches that one call changes. They reach the list together, so a refused call leaves no trace.
+// Collects the changes of one update call. They reach the list only in finish(), so a refused call changes
+// nothing.
 class Update {
 public:
     explicit Update(ze_command_list_handle_t handle) : list(get<CommandList>(handle)) {
@@ -129,13 +130,13 @@ void zeCommandListGetNextCommandIdWithKernelsExp(ze_command_list_handle_t handle
     check_flags(TYPED(desc, ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_ID_EXP_DESC).flags, 0xff);
     REQUIRE(list->is_mutable, INVALID_ARGUMENT, MUTABLE, "the list is not mutable");
     REQUIRE(!list->closed, INVALID_ARGUMENT, OPEN_AND_CLOSED, "the list is closed");
-    REQUIRE(kernels || !count, INVALID_SIZE, COUNT, "%u kernels are announced, but the array is null", count);
+    REQUIRE(kernels || !count, INVALID_SIZE, COUNT, "the kernel count is %u, but the array is null", count);
     REQUIRE_IF_STRICT(!(desc->flags & ~behaviour.mutable_flags), UNSUPPORTED_FEATURE, MUTABLE_FLAGS,
                       "the device doesn't report the flags %#x", desc->flags & ~behaviour.mutable_flags);
     auto command = std::make_shared<MutableLaunch>();
     command->flags = desc->flags ? desc->flags : ~KERNELS;
     REQUIRE(count || !(command->flags & KERNELS), INVALID_ARGUMENT, MUTABLE,
-            "no kernel is named to change to");
+            "the id allows changing the kernel, but no kernels are given");
     for (uint32_t i = 0; i < count; ++i) command->kernels.push_back(get<Kernel>(kernels[i]));
     DEREF(id) = list->identified.size() + 1;
     list->identified.push_back(command);
@@ -184,7 +185,8 @@ void zeCommandListUpdateMutableCommandKernelsExp(ze_command_list_handle_t list, 
             update.edit((&DEREF(ids))[i], ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION);
         auto kernel = get<Kernel>((&DEREF(kernels))[i]);
         check_named(command, kernel);
-        // A new kernel makes the launch's arguments and sizes invalid, whatever is set on its handle.
+        // Changing the kernel invalidates the launch's arguments and sizes, whatever is set on the new
+        // kernel.
         command.launch = Launch(kernel);
         command.launch->arguments.assign(kernel->arguments.size(), {});
         command.launch->group_size = command.launch->global_offset = {};

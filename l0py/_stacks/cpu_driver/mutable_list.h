@@ -5,9 +5,9 @@
 
 namespace cpu_driver {
 
-// Gives the launch, which is about to be appended, the id that was taken last.
+// Binds the most recently taken command id to this launch, which is about to be appended.
 void identify_launch(Append& append, const Launch& launch, const ze_group_count_t& groups);
-// Makes the updates since the last close part of the list's commands.
+// Applies the updates made since the last close to the list's commands.
 void commit_updates(const Ref<CommandList>& list);
 
 }  // namespace cpu_driver

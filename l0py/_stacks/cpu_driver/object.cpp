@@ -6,11 +6,12 @@
 
 namespace cpu_driver {
 
-// Beyond the addresses of a process, so that code which follows a handle faults.
+// Handles lie outside the address space of a process, so that code which dereferences one faults.
 constexpr uintptr_t FIRST_HANDLE = uintptr_t(0x0c90) << 48;
 static uintptr_t next_handle = FIRST_HANDLE;
 static auto& objects = immortal<std::unordered_map<uintptr_t, Ref<Object>>>();
-// The calls that destroyed the latest objects, oldest first.
+// For error messages: the most recently destroyed objects, oldest first, each with the call that destroyed
+// it.
 constexpr size_t REMEMBERED = 4096;
 static auto& destroyed = immortal<std::deque<std::pair<uintptr_t, CallName>>>();
 
@@ -54,7 +55,8 @@ const Ref<Object>& look_up(const void* handle, const char* kind) {
 }
 
 void destroy(Object& object) {
-    // The specification asks this for queues, event pools and modules, but not for contexts.
+    // The specification requires that queues, event pools and modules outlive their children, but not
+    // contexts.
     REQUIRE_IF_STRICT(!object.children || object.context == &object, HANDLE_OBJECT_IN_USE, CHILDREN,
                       "the %s still has %zu live object(s) made from it", object.kind, object.children);
     REQUIRE_IF_STRICT(!object.in_flight || device_lost, HANDLE_OBJECT_IN_USE, IN_USE,

@@ -1,4 +1,4 @@
-// Handles and lifetimes. A handle is a number that is never used twice, so a stale one is always recognised.
+// Handles and lifetimes. A handle is a number that is never reused, so a stale one is always recognised.
 #pragma once
 
 #include <map>
@@ -13,7 +13,7 @@ namespace cpu_driver {
 template <class T>
 using Ref = std::shared_ptr<T>;
 
-// State that the engine threads may still reach while the process exits has no destructor.
+// Creates an object that is never destroyed, for state that the engine threads may still use during exit.
 template <class T>
 T& immortal() {
     return *new T();
@@ -54,7 +54,8 @@ struct Object : std::enable_shared_from_this<Object> {
     size_t children = 0;
     size_t in_flight = 0;  // references from submitted commands that have not finished
     size_t host_waiters = 0;
-    std::map<Ref<Ring>, uint64_t> last_submissions;  // the last task of each; see note_submission()
+    // each ring's last task that used it; see note_submission()
+    std::map<Ref<Ring>, uint64_t> last_submissions;
 
     void* handle() const { return reinterpret_cast<void*>(id); }
 
@@ -64,17 +65,17 @@ struct Object : std::enable_shared_from_this<Object> {
     }
 };
 
-// Ids grow, so this one is above that of every object so far.
+// The id that the next object will get. It is above that of every object so far.
 uintptr_t next_id();
 void enrol(const Ref<Object>& object, const char* kind, Ref<Object> parent);
 const Ref<Object>& look_up(const void* handle, const char* kind);
 void destroy(Object& object);
-// Whether work in flight refers to anything of a context.
+// Whether work in flight uses any object of this context.
 bool is_busy(const Object& context);
 void check_same_context(const Object& user, const Object& used);
 void list_leaks();
 
-// Gives a finished object its handle. Nothing may fail after this, or the object would leak.
+// Gives a fully built object its handle. Nothing may fail after this, or the object would leak.
 template <class T, class Handle>
 void publish(const Ref<T>& object, Ref<Object> parent, Handle* out) {
     REQUIRE(out, INVALID_NULL_POINTER, POINTER, "the pointer for the new handle is null");

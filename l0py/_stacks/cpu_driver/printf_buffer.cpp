@@ -9,8 +9,8 @@ namespace cpu_driver {
 // Set only while `stdout` is diverted. Guarded by the driver's lock.
 static FILE* real_stdout = nullptr;
 
-// The runtime prints through the C library's `stdout`. Diverting that, and not its descriptor, leaves alone
-// what Python prints meanwhile.
+// The runtime prints through the C library's `stdout`. Redirecting that stream, and not file descriptor 1,
+// avoids capturing what Python prints meanwhile.
 void PrintfBuffer::collect(const std::function<void()>& run) {
     static std::mutex one_at_a_time;
     std::lock_guard turn(one_at_a_time);

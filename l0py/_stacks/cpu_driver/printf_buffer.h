@@ -8,9 +8,9 @@ namespace cpu_driver {
 
 class PrintfBuffer {
 public:
-    // Keeps what the OpenCL runtime prints while `run` runs. Called without the driver's lock.
+    // Calls `run`, and captures what the OpenCL runtime prints meanwhile. Called without the driver's lock.
     void collect(const std::function<void()>& run);
-    // Prints what has been kept, and forgets it.
+    // Prints the captured text, and clears it.
     void print();
 
 private:

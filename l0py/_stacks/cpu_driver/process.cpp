@@ -35,8 +35,8 @@ static void at_exit(int status, void*) {
     }
     is_exiting_thread = exiting = true;
     if (!in_forked_child && stop_engines() && !calls_in_progress) return;
-    // The OpenCL runtime's destructors crash under a running kernel or another thread's call, and in a child
-    // wait for threads it lacks.
+    // Skip the OpenCL runtime's destructors. They crash if a kernel is running or another thread is in a
+    // call, and in a forked child they wait for threads that don't exist there.
     list_leaks_on_request();
     fflush(nullptr);
     _exit(status);

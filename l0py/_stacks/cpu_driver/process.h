@@ -1,14 +1,16 @@
-// Exit and fork.
+// Handles process exit and fork().
 #pragma once
 
 namespace cpu_driver {
 
 inline bool in_forked_child = false;
 
-// Has the engines stopped at exit, ahead of every destructor that the OpenCL runtime has registered so far.
+// Registers an exit handler that stops the engines. It runs before every destructor that the OpenCL runtime
+// has registered so far.
 void guard_exit();
 
-// Spans an entry point. Once the process is exiting, other threads never get past it.
+// Exists for the duration of each call of an entry point. Once the process is exiting, its constructor blocks
+// every other thread forever.
 struct Call {
     Call();
     ~Call();

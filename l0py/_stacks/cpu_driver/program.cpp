@@ -19,7 +19,7 @@ static std::string opencl_options(const std::string& flags) {
     for (std::string flag; stream >> flag;) {
         bool gpu_only = starts_with(flag, "-ze-") || starts_with(flag, "-cl-intel-") ||
                         flag == "-library-compilation" || flag == "-cl-take-global-address";
-        // Intel's driver ignores what it doesn't know, where OpenCL fails the build.
+        // Intel's driver ignores unknown options, whereas OpenCL fails the build.
         bool unknown = settings.lenient && !starts_with(flag, "-cl-") && flag != "-g";
         if (!gpu_only && !unknown) options += flag + " ";
     }
@@ -99,8 +99,8 @@ bool Program::build(std::string& log) {
     return bool(built);
 }
 
-// A native binary is the magic, a hash of the rest, then fields that each follow their length: the flags,
-// OpenCL's binary and every part's SPIR-V.
+// A native binary is this magic string, a hash of the rest, and then length-prefixed fields: the build flags,
+// OpenCL's binary, and each part's SPIR-V.
 constexpr std::string_view NATIVE_MAGIC = "\177l0pyCPU";
 
 static std::string encode(size_t number) { return {reinterpret_cast<char*>(&number), sizeof number}; }
@@ -139,7 +139,7 @@ Program Program::from_native_binary(const uint8_t* bytes, size_t size) {
         memcpy(&length, take(sizeof length).data(), sizeof length);
         return take(length);
     };
-    // A correct program meets this when its cache holds another driver's binary.
+    // This is no violation: a correct program gets here if its cache holds another driver's binary.
     if (take(NATIVE_MAGIC.size()) != NATIVE_MAGIC) {
         warn("the input is not a native binary of this driver");
         FAIL(INVALID_NATIVE_BINARY);
@@ -158,7 +158,7 @@ Program Program::from_native_binary(const uint8_t* bytes, size_t size) {
         auto start = reinterpret_cast<const unsigned char*>(binary.data());
         program.built = own(cl->clCreateProgramWithBinary(opencl_context, 1, &opencl_device, &length, &start,
                                                           nullptr, nullptr));
-        // It may come from another OpenCL runtime or processor.
+        // This can fail if the binary comes from another OpenCL runtime or processor.
         if (!program.built ||
             cl->clBuildProgram(program.built.get(), 1, &opencl_device, "", nullptr, nullptr))
             FAIL(INVALID_NATIVE_BINARY);

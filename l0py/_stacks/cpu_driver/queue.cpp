@@ -47,7 +47,7 @@ static void check_executable(const Stream& queue, const CommandList& list) {
     for (auto& command : list.commands)
         for (auto& object : command->uses)
             REQUIRE(object->alive, INVALID_ARGUMENT, RELEASED,
-                    "the %s that %s recorded was released since, by %s", object->kind, command->function,
+                    "the %s that %s recorded has since been released, by %s", object->kind, command->function,
                     object->released_by.text().c_str());
 }
 
@@ -105,7 +105,8 @@ ze_result_t zeCommandQueueExecuteCommandLists(ze_command_queue_handle_t handle, 
         if (fence->in_flight) warn("the fence is in use by work in flight");
         if (fence->signalled) warn("the fence was not reset since its last signal");
     }
-    // Where Intel's driver drops barriers, it still stalls between two executions that each have a fence.
+    // Although Intel's driver drops some barriers, it still stalls between two executions that both have a
+    // fence.
     if (has_quirk(DROPPED_BARRIERS) && fence && queue->last_had_fence) {
         auto stall = std::make_shared<Command>();
         stall->waits_for_earlier = stall->blocks_later = true;
@@ -128,7 +129,7 @@ void zeCommandQueueGetIndex(ze_command_queue_handle_t queue, uint32_t* index) {
     DEREF(index) = get<Queue>(queue)->index;
 }
 
-// The lists run between two barriers, of which the first has the waits and the second has the signal.
+// The lists run between two barriers. The first waits for the events, and the second signals.
 void zeCommandListImmediateAppendCommandListsExp(ze_command_list_handle_t handle, uint32_t count,
                                                  ze_command_list_handle_t* handles, ze_event_handle_t signal,
                                                  uint32_t wait_count, ze_event_handle_t* waits) {

@@ -1,10 +1,11 @@
-// All that a queue or an immediate list submits passes through a ring. By default each has its own. With
-// serial engines, those of one engine share a ring, whatever their context.
+// A ring models a GPU's ring buffer: all that a queue or an immediate list submits passes through one. By
+// default each has its own ring. With serial engines, all queues and immediate lists of one engine share a
+// ring, even across contexts.
 //
-// Invariant: a task neither runs nor looks at its own events until every earlier task of its ring has got
-// past its waits. The ring orders nothing else, so tasks that are past their waits overlap and reorder.
-// A ring that isn't shared makes one exception, in the strict mode: a task may overtake a waiting task of its
-// own list.
+// Invariant: a task neither runs nor checks its own wait events until the wait events of every earlier task
+// in its ring have been signalled. The ring orders nothing else, so tasks whose waits are over can overlap
+// and run in any order. There is one exception, in the strict mode and on a ring that isn't shared: a task
+// may overtake a waiting task of its own list.
 #pragma once
 
 #include <set>
@@ -23,21 +24,21 @@ using Engine = std::tuple<const Device*, uint32_t, uint32_t>;
 struct Ring : Object {
     Engine engine;
     bool shared = false;
-    Task* waiting = nullptr;        // the latest task that holds up later ones, until it gets past its waits
-    std::set<Task*> overtakable;    // the tasks of the latest list that aren't past their waits
-    std::set<uint64_t> unfinished;  // the numbers of its tasks
+    Task* waiting = nullptr;        // the latest task that blocks later ones until its waits are over
+    std::set<Task*> overtakable;    // the latest list's tasks that are still waiting for events
+    std::set<uint64_t> unfinished;  // the numbers of its unfinished tasks
     uint64_t latest = 0;            // the number of the last task that was submitted
     uint64_t resumed = 0;           // when it last got past a wait or a barrier, in the host's nanoseconds
 };
 
 Ref<Ring> ring_for(const Device& device, const ze_command_queue_desc_t& desc);
 
-// These block, without a time limit, until all that the rings hold now has finished.
+// These block, without a time limit, until every task that is in the ring or rings now has finished.
 void drain(Ring& ring);
 void drain_shared_rings();
 
-// Intel's driver tracks the use of an object by submission, not by command. So releasing an object can wait
-// for later commands of the same submission, and for whatever was ahead of it in the ring.
+// Intel's driver tracks the use of an object per submission, not per command. So releasing an object can wait
+// for later commands of the same submission, and for everything ahead of it in the ring.
 void note_submission(const Ref<Ring>& ring, const Command& command);
 void await_last_submissions(Object& object);
 

@@ -1,11 +1,11 @@
-// The rules that the driver enforces, each with the place in the specification that states it. What has no
-// such place is no violation: it is a warning, or a plain failure.
+// The rules that the driver enforces, each with the place in the specification that states it. Only breaking
+// one of these counts as a violation. Any other mistake gives a warning, or just fails the call.
 #pragma once
 
 namespace cpu_driver {
 
 struct Rule {
-    const char* source;  // null for the description of the function that was called
+    const char* source;  // null if the rule is in the description of the function that was called
     const char* text;
 };
 
@@ -16,7 +16,7 @@ constexpr const char* THIS_CALL = nullptr;
 // Calls of any kind.
 constexpr Rule POINTER{THIS_CALL, "a pointer that isn't marked optional must not be null"};
 constexpr Rule COUNT{THIS_CALL, "a count must be 0 where its array is null"};
-constexpr Rule NOT_ZERO{THIS_CALL, "a value of 0 is listed among the errors"};
+constexpr Rule NOT_ZERO{THIS_CALL, "the function lists a value of 0 among its errors"};
 constexpr Rule ENUMERATION{"ZE_RESULT_ERROR_INVALID_ENUMERATION",
                            "flags and enumerators must be defined ones"};
 constexpr Rule STYPE{"ze_base_desc_t", "stype must be the type of the structure"};
@@ -29,7 +29,7 @@ constexpr Rule HANDLE{"ZE_RESULT_ERROR_INVALID_NULL_HANDLE", "a handle must be a
 constexpr Rule RELEASED{"Introduction, Multithreading and Concurrency",
                         "nothing is reference-counted, so what was released must not be used"};
 constexpr Rule OWNERSHIP{"Introduction, Multithreading and Concurrency",
-                         "the application releases what it owns, which is what it created"};
+                         "the application may release only the objects that it created"};
 constexpr Rule DEAD_CONTEXT{"zeContextDestroy", "all that belongs to a context may be freed with it"};
 constexpr Rule CHILDREN{THIS_CALL, "the objects that were created from this one must be destroyed first"};
 constexpr Rule IN_USE{THIS_CALL, "the device must not be referencing the object"};
@@ -55,7 +55,7 @@ constexpr Rule COUNTER_BASED{"ZE_experimental_event_pool_counter_based",
                              "only in-order lists signal a counter-based event, and nothing resets it"};
 constexpr Rule MUTABLE{
     "ZE_experimental_mutable_command_list",
-    "an update changes what a launch has, by the id that a mutable list gave just before that launch"};
+    "an update names a launch by the id taken just before it, and changes only what that launch has"};
 constexpr Rule MUTABLE_FLAGS{"ze_mutable_command_exp_flag_t",
                              "only what the device reports, and what the id was taken for, can be updated"};
 constexpr Rule MUTABLE_CLOSED{"ZE_experimental_mutable_command_list",
@@ -66,7 +66,7 @@ constexpr Rule ACCESSIBLE{THIS_CALL, "all of the memory must be accessible by th
 constexpr Rule SYSTEM_MEMORY{"ze_device_memory_access_properties_t",
                              "without sharedSystemAllocCapabilities, a device can't access system memory"};
 constexpr Rule ALLOCATED{THIS_CALL, "the pointer must be one that the driver allocated"};
-constexpr Rule ALIGNMENT{THIS_CALL, "an alignment is 0 or a power of two, and a pointer must have its own"};
+constexpr Rule ALIGNMENT{THIS_CALL, "an alignment is 0 or a power of two, and a pointer must be aligned"};
 constexpr Rule MEMORY_ORDINAL{"ze_device_mem_alloc_desc_t",
                               "the ordinal must be below the count of memories"};
 constexpr Rule OVERLAP{"ZE_RESULT_ERROR_OVERLAPPING_REGIONS", "a copy's two sides must not overlap"};
@@ -83,7 +83,7 @@ constexpr Rule IMAGE_WRITE{"ze_image_desc_t", "an image is read-only for kernels
 constexpr Rule MODULE_INPUT{"ze_module_desc_t", "the input must be a whole module in the stated format"};
 constexpr Rule SPIRV_KERNELS{"SPIR-V Programming Guide", "the execution model must be Kernel"};
 constexpr Rule BINARY_SIZE{"zeModuleGetNativeBinary", "the caller's buffer receives the whole binary"};
-constexpr Rule MODULE_DEVICE{"zeModuleCreate", "a module serves only its device and that one's sub-devices"};
+constexpr Rule MODULE_DEVICE{"zeModuleCreate", "a module runs only on its device and on its sub-devices"};
 constexpr Rule ARGUMENTS{"zeKernelSetArgumentValue",
                          "a launch uses a value of the right type for each parameter"};
 constexpr Rule ARGUMENT_SIZE{"ZE_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_SIZE",

@@ -13,16 +13,17 @@ namespace cpu_driver {
 
 using namespace std::chrono_literals;
 
-// An idle device starts this late unless the host blocks, so that a missing wait reads stale data and
-// commands appended one by one can overtake each other.
+// An idle device delays its first command this long, unless the host is already waiting. So a program that
+// forgets to wait reads stale data, and commands that are appended one by one can overtake each other.
 constexpr auto START_DELAY = 1ms;
-// Once a command has run this long, a second engine takes the others: it may be waiting for one of them.
+// Once a command has run this long, a second thread runs the other ready ones, in case it is waiting for one.
 constexpr auto STALL = 20ms;
 // How long exit and device loss wait for a running command.
 constexpr auto PATIENCE = 1s;
-// Intel's driver looks for a hang only each time that one call has waited this long.
+// Intel's driver checks for a hang only after each period of this length within a single wait call.
 constexpr auto HANG_CHECK = 500ms;
-// The newest ready task goes first, but every so often the oldest does, so that none starves.
+// The newest ready task runs first, except that once in this many turns the oldest does, so that none
+// starves.
 constexpr uint64_t FAIR_TURN = 64;
 
 struct Task {
@@ -30,14 +31,14 @@ struct Task {
     Ref<const Command> command;
     Ref<Stream> queue, list;
     Ref<Fence> fence;
-    // The command's events. A counter-based one is replaced by the point that it stood for at submission.
+    // The command's events. A counter-based one is replaced by its `point` at the time of submission.
     std::vector<Ref<Event>> waits = {};
     Ref<Event> signal = nullptr;
     uint64_t submitted = host_nanoseconds();
     size_t predecessors = 0;
     size_t events_seen = 0;
     std::vector<Task*> successors = {};
-    std::vector<Task*> behind_its_waits = {};  // later tasks of its ring
+    std::vector<Task*> behind_its_waits = {};  // later tasks of its ring, blocked until its waits are over
 };
 
 static auto& ready = immortal<std::map<uint64_t, Task*>>();
@@ -53,7 +54,7 @@ static bool stopping = false;
 
 static bool has_work() { return !ready.empty() && !stopping && !device_hung; }
 
-// Waits on a condition with the lock that the caller already holds.
+// Wraps the driver_lock that the caller already holds, so that it can wait on a condition variable.
 struct HeldLock : std::unique_lock<std::mutex> {
     HeldLock() : unique_lock(driver_lock, std::adopt_lock) {}
     ~HeldLock() { release(); }
@@ -71,7 +72,8 @@ static bool park(Task* task) {
     return false;
 }
 
-// Moves on a task whose predecessors have finished, and with it those that its waits held up in its ring.
+// Called when a task's predecessors have finished. Parks it on an event, or makes it ready. In the second
+// case, it does the same for the later tasks of its ring that were blocked behind its waits.
 static void advance(Task* first) {
     for (std::vector<Task*> movable{first}; !movable.empty();) {
         Task* task = movable.back();
@@ -114,7 +116,8 @@ static void count_references(Task& task, int change) {
     for (auto& object : task.command->uses) object->in_flight += change;
 }
 
-// Queues of one group and index are one engine, and the specification lets a wait on it hold up the others.
+// Queues with the same group and index share an engine, and the specification allows a wait on one of them to
+// block the others.
 static void warn_of_shared_engine(const Task& signaller) {
     const Stream& queue = *signaller.queue;
     for (auto [at, end] = parked.equal_range(signaller.signal.get()); at != end; ++at) {
@@ -133,7 +136,7 @@ void submit(Ref<Stream> queue, Ref<Stream> list, Ref<const Command> command, Ref
     for (auto& event : command->waits) task->waits.push_back(event->current());
     if (command->signal) {
         task->signal = command->signal->next();
-        // If an earlier signal is on its way, the present waits are for that one.
+        // If an earlier signal is already pending, the existing waits are for that one, and can't deadlock.
         if (!task->signal->coming_signals++) warn_of_shared_engine(*task);
     }
     if (command->may_reach_any_memory) unfinished_indirect.insert(task->number);
@@ -167,7 +170,7 @@ void signal_event(Event& event, uint64_t start, uint64_t end) {
     if (event.host_waiters) progress.notify_all();
 }
 
-// Happens in one hold of the lock, so whoever sees a task's signal also sees its resources free.
+// Finishes a task without releasing the lock, so whoever sees its signal also sees its resources as unused.
 static void retire(Task* task, uint64_t start, uint64_t end) {
     const Command& command = *task->command;
     count_references(*task, -1);
@@ -198,7 +201,8 @@ static void retire(Task* task, uint64_t start, uint64_t end) {
     delete task;
 }
 
-// A barrier starts when its ring reaches it, and lasts while it waits for earlier commands.
+// A task's start time. A barrier starts when its ring reaches it, so it includes the wait for earlier
+// commands.
 static uint64_t start_of(const Task& task) {
     if (!task.command->waits_for_earlier || task.list->in_order) return host_nanoseconds();
     return std::max(task.submitted, task.queue->ring->resumed);
@@ -235,7 +239,7 @@ static void run_next(cl_command_queue queue) {
             end = device_ticks(KERNEL_TIMESTAMP_BITS);
             if (command.runs_kernel) fflush(stdout);
         } catch (const Failure&) {
-            // Already reported, and there is no call to fail.
+            // The failure was already reported, and there is no API call to return it from.
         }
         --running;
     }
@@ -325,7 +329,7 @@ ze_result_t host_wait(Object& object, uint64_t timeout, const std::function<bool
         work_arrived.notify_one();
         auto over = [&] { return done() || (device_lost && !device_hung && !running); };
         auto wait_until = spins ? spin_until : sleep_until;
-        // UINT64_MAX means forever, and three centuries are as good.
+        // UINT64_MAX means forever. INT64_MAX nanoseconds, three centuries, is close enough.
         std::chrono::nanoseconds left(std::min<uint64_t>(timeout, INT64_MAX));
         for (; left > HANG_CHECK && !saw_hang && !wait_until(over, HANG_CHECK); left -= HANG_CHECK)
             saw_hang = device_hung;

@@ -1,4 +1,4 @@
-// What the environment asks of the driver, read once.
+// The settings that are read from the environment once, when the driver is loaded.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +24,8 @@ inline bool is_set_to(const char* variable, const char* value) {
 }
 
 inline const struct Settings {
-    // The mode `gpu`: the device is a GPU, and the driver accepts what Intel's does.
+    // The lenient mode, `gpu`: the device reports itself as a GPU, and the driver accepts what Intel's
+    // accepts. The default is the strict mode.
     bool lenient = is_set_to("L0PY_CPU_DRIVER_MODE", "gpu");
     bool verbose = number_from("L0PY_CPU_DRIVER_VERBOSE", 0);
     uint32_t minor_version = minor_version_from("L0PY_CPU_DRIVER_API", 17);

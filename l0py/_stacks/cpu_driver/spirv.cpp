@@ -169,8 +169,9 @@ struct Reader {
     }
 };
 
-// Triton declares these, and Intel's GPU driver builds them. Intel's CPU runtime refuses the declarations,
-// but runs the code without them: the modes only restrict launches, and it builds vectors of any length.
+// Triton declares these, and Intel's GPU driver accepts them. Intel's CPU runtime refuses the declarations,
+// but runs the code correctly without them: the execution modes only restrict launches, and the runtime
+// supports vectors of any length anyway.
 static bool only_for_gpus(Instruction in, bool esimd) {
     switch (in.op()) {
     case Capability: return in[1] == KernelAttributes || (in[1] == VectorAny && !esimd);

@@ -1,4 +1,5 @@
-// Reads what the driver must know of a SPIR-V module; OpenCL doesn't describe the parameters of one.
+// Reads the kernels' signatures and the linkage from SPIR-V, since OpenCL can't describe such a module's
+// parameters.
 #pragma once
 
 #include <array>

@@ -45,7 +45,7 @@ static Ref<T> view_of(const Ref<Device>& device) {
     return view;
 }
 
-// Before zesInit existed, ZES_ENABLE_SYSMAN=1 made the core handles serve.
+// Before zesInit existed, ZES_ENABLE_SYSMAN=1 made core device handles valid as sysman handles.
 static Ref<Device> managed_device(zes_device_handle_t handle) {
     static bool by_core_handle = number_from("ZES_ENABLE_SYSMAN", 0);
     if (sysman_driver) return get<SysmanDevice>(handle)->device;

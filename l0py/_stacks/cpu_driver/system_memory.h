@@ -1,4 +1,4 @@
-// Copies that involve the program's own memory, as Intel's driver makes them.
+// Imitates how Intel's driver copies to and from system memory, such as memory from malloc.
 #pragma once
 
 #include "memory.h"
@@ -17,7 +17,7 @@ private:
     Ref<const std::string> snapshot;
 };
 
-// Whether an immediate list makes this copy inside the append. An allocation is null for system memory.
+// Whether an immediate list performs this copy inside the append. `to` or `from` is null for system memory.
 bool copies_inline(const Ref<Allocation>& to, const Ref<Allocation>& from, size_t size);
 
 }  // namespace cpu_driver

@@ -41,7 +41,7 @@ void warn(const char* format, ...) {
 }
 
 void check_extensions(uint32_t stype, const void* next, bool is_descriptor) {
-    // The SYCL runtime sends this without asking. It only allows a driver to use a copy engine.
+    // The SYCL runtime passes this without checking for support. It only permits the use of a copy engine.
     constexpr uint32_t INTEL_COPY_OFFLOAD_HINT = 0x0003001b;
     // Intel's GPU driver announces no extension for this query. Untouched flags mean no 2D block loads.
     constexpr uint32_t INTEL_BLOCK_ARRAY_PROPERTIES = 0x00030007;

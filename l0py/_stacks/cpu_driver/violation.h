@@ -13,12 +13,12 @@
 
 #define CPU_DRIVER_EXPORT extern "C" __attribute__((visibility("default")))
 
-// The caller broke a rule of the specification: say so, count it, and fail the call.
+// Checks a rule of the specification. If the caller broke it: print a report, count it, and fail the call.
 #define REQUIRE(condition, error, name, ...) \
     ((condition) ? void() : (cpu_driver::report(cpu_driver::rule::name, __VA_ARGS__), FAIL(error)))
 
-// The same for a rule that Intel's driver doesn't enforce. The lenient mode goes on, so the code that follows
-// must be safe without the condition.
+// Like REQUIRE, for a rule that Intel's driver doesn't enforce. The lenient mode only warns and continues, so
+// the code that follows must be safe even if the condition is false.
 #define REQUIRE_IF_STRICT(condition, error, name, ...) \
     ((condition) ? void()                              \
      : cpu_driver::settings.lenient                    \
@@ -27,10 +27,11 @@
 
 #define WARN_UNLESS(condition, ...) ((condition) ? void() : cpu_driver::warn(__VA_ARGS__))
 
-// A failure that a correct program can meet, such as running out of memory.
+// Fails the call without a violation, for errors that a correct program can meet, such as running out of
+// memory.
 #define FAIL(error) cpu_driver::fail(ZE_RESULT_ERROR_##error)
 
-// The structure behind a pointer, which must be there and carry the given stype.
+// Dereferences a pointer to a structure, after checking that it isn't null and has the given stype.
 #define TYPED(pointer, stype) cpu_driver::typed(pointer, stype, #stype)
 #define BLANK(pointer, stype) cpu_driver::blank(TYPED(pointer, stype))
 #define DEREF(pointer) cpu_driver::deref(pointer, #pointer)
@@ -49,8 +50,8 @@ inline thread_local char last_violation[512];
 [[gnu::format(printf, 2, 3)]] void report(const Rule& rule, const char* format, ...);
 // For a fault that no rule covers: a mistyped setting, or an error of the OpenCL runtime.
 [[gnu::format(printf, 1, 2)]] void report(const char* format, ...);
-// The specification allows what the caller did, but it is a common cause of races or wrong results. The
-// lenient mode doesn't count this, and prints it only on request.
+// For something that the specification allows, but that often causes races or wrong results. The lenient mode
+// doesn't count warnings, and prints them only with L0PY_CPU_DRIVER_VERBOSE.
 [[gnu::format(printf, 1, 2)]] void warn(const char* format, ...);
 
 template <class T>
@@ -59,10 +60,10 @@ T& deref(T* pointer, const char* name) {
     return *pointer;
 }
 
-// Refuses a descriptor that has an extension which the driver lacks. For a structure that the driver fills
-// in, such an extension is left as it is, with a warning.
+// Checks a pNext chain. An unsupported extension gives a warning. On a descriptor it also fails the call; on
+// a structure that the driver fills in, it is left untouched.
 void check_extensions(uint32_t stype, const void* next, bool is_descriptor);
-// These stand for the stype where a function, and not a structure, has the pNext.
+// Placeholder stypes for a pNext chain that is passed as a function's argument, and not in a structure.
 constexpr uint32_t OTHER_PARAMETERS = 0, LAUNCH_PARAMETERS = UINT32_MAX;
 
 template <class T>
@@ -70,7 +71,7 @@ T& typed(T* pointer, uint32_t stype, const char* name) {
     REQUIRE(pointer, INVALID_NULL_POINTER, POINTER, "the structure of type %s is null", name);
     REQUIRE_IF_STRICT(uint32_t(pointer->stype) == stype, INVALID_ARGUMENT, STYPE, "stype is %#x, not %s",
                       pointer->stype, name);
-    // Whoever left stype unset may have left pNext unset too.
+    // A caller who left stype uninitialized may have left pNext uninitialized too.
     if (uint32_t(pointer->stype) == stype) check_extensions(stype, pointer->pNext, std::is_const_v<T>);
     return *pointer;
 }
@@ -91,14 +92,14 @@ T* extension(const void* next, uint32_t stype) {
     return static_cast<T*>(const_cast<void*>(static_cast<const void*>(link)));
 }
 
-// The count-then-array protocol: updates the count, and returns how many items to write.
+// Implements Level Zero's two-call enumeration: updates *count, and returns how many items to write.
 inline uint32_t to_write(uint32_t* count, const void* items, size_t available) {
     bool asks_count = DEREF(count) == 0;
     if (asks_count || *count > available) *count = available;
     return asks_count || !items ? 0 : *count;
 }
 
-// The same protocol for a string with its terminator.
+// The same for a string. The size includes the terminator.
 template <class Size>
 void write_text(const std::string& text, Size* size, char* out) {
     if (out && DEREF(size)) snprintf(out, *size, "%s", text.c_str());
