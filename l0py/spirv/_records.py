@@ -81,10 +81,7 @@ class Signature:
     esimd: bool = False
     """Whether this is an explicit-SIMD kernel, which only Intel GPUs run."""
     max_group_shape: tuple[int, int, int] | None = None
-    """The largest work-group size (x, y, z) that the kernel allows.
-
-    None if the kernel declares no maximum, or if it has a `required_group_size`.
-    """
+    """The largest work-group size (x, y, z) allowed. None without a maximum, or with a required size."""
     _function: int = field(default=0, repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -108,7 +105,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class NamedConstant:
-    """A specialization constant declared through <l0py/constants.h>: a scalar, an array or a struct."""
+    """A specialization constant declared through `<l0py/constants.h>`: a scalar, an array or a struct."""
 
     name: str
     ids: tuple[int, ...]
@@ -150,7 +147,7 @@ class ModuleInfo:
     constants: Mapping[int, Constant]
     """The scalar specialization constants, by SpecId."""
     named_constants: Mapping[str, NamedConstant]
-    """The specialization constants declared through <l0py/constants.h>, by name."""
+    """The specialization constants declared through `<l0py/constants.h>`, by name."""
     capabilities: tuple[str, ...]
     """The names of the SPIR-V capabilities that the module declares, such as "Float64"."""
     extensions: tuple[str, ...]
