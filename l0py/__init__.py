@@ -74,7 +74,7 @@ if _os.environ.get("L0PY_TRACE"):
 
     _tracing.trace_program(_os.environ["L0PY_TRACE"])
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "FEATURES",
