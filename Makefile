@@ -4,12 +4,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # cython-lint looks for pycodestyle there, and tests for mpiexec.
 export PATH := $(abspath $(BIN)):$(PATH)
+# A second build of the same sources, such as a wheel's, takes Cython's output from there.
+export CYTHON_CACHE_DIR := $(abspath build/cython-cache)
 
 EXTENSION_SOURCES := $(shell find l0py -name _stacks -prune -o \( -name "*.pyx" -o -name "*.px[di]" -o -name "*.h" \) -print)
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(EXTENSION_SOURCES))))
 HAND_WRITTEN_CYTHON := $(shell find l0py -name _generated -prune -o -name '*.pyx' -print -o -name '*.pxd' -print)
 
-.PHONY: run test test-peers sanitize soak lint kernels recipes bindings docs site pictures bench clean
+.PHONY: run test test-peers sanitize soak lint kernels recipes bindings docs site pictures bench wheels clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.with-%
 
@@ -62,6 +64,10 @@ pictures: $(VENV)/.with-cpu
 
 bench: $(VENV)/.with-dev $(VENV)/.with-peers
 	$(BIN)/python -m tools.bench $(ARGS)
+
+wheels: $(VENV)/.with-dev
+	rm -rf dist
+	$(BIN)/python -m tools.wheels
 
 clean:
 	rm -rf build dist $(VENV)/.with-*

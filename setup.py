@@ -25,7 +25,8 @@ def extension(source: Path) -> Extension:
     optimization = "-O3" if source.stem in LAUNCH_PATH else "-O2"
     # Debug information doubles the time that the install takes. The last flag wins, so CFLAGS follow.
     flags = ["-g0", optimization, "-fno-plt", *shlex.split(os.environ.get("CFLAGS", ""))]
-    return Extension(name, [str(source)], extra_compile_args=flags)
+    # Before glibc 2.34, dlopen and the thread functions are in libraries of their own.
+    return Extension(name, [str(source)], extra_compile_args=flags, libraries=["dl", "pthread"])
 
 
 class BuildExtensions(build_ext):
@@ -37,6 +38,8 @@ class BuildExtensions(build_ext):
         translated = cythonize(
             self.extensions,
             build_dir="build/cython",
+            # The Makefile names a cache, so that a wheel reuses the C of the editable build.
+            cache=os.environ.get("CYTHON_CACHE_DIR"),
             nthreads=os.cpu_count(),
             compiler_directives=DIRECTIVES,
         )
