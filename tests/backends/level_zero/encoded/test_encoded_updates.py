@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from backends.level_zero.command_buffers import Capture, is_ordered, steps
+from backends.level_zero.command_buffers import is_ordered, steps
 from support import STACK
 
 import l0py
@@ -16,19 +16,6 @@ CHANGES_SIZES = CHANGES_ARGUMENTS or PRODUCT in ("acm-g10", "mtl-h")
 
 # Group counts and amounts that no other command has.
 numbers = itertools.count(0xD0001)
-
-
-@pytest.fixture(scope="module")
-def ctx(device):
-    with l0py.Context(device) as context:
-        yield context
-
-
-@pytest.fixture(scope="module")
-def capture(ctx):
-    capture = Capture(ctx)
-    yield capture
-    capture.close()
 
 
 class Executed:

@@ -4,10 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from backends.level_zero.command_buffers import Capture, is_ordered, reports, steps
+from backends.level_zero.command_buffers import is_ordered, reports, steps
 from support import on_stack
-
-import l0py
 
 pytestmark = [pytest.mark.every_product, pytest.mark.stack("intel", "intel-2022")]
 
@@ -19,20 +17,6 @@ KINDS = ["recorded", pytest.param("immediate", marks=KEEPS_IMMEDIATE)]
 each_engine = pytest.mark.parametrize("engine", ["compute", pytest.param("copy", marks=HAS_COPY_ENGINE)])
 each_kind = pytest.mark.parametrize("kind", KINDS)
 each_order = pytest.mark.parametrize("in_order", [True, False], ids=["in_order", "out_of_order"])
-
-
-@pytest.fixture(scope="module")
-def ctx(device):
-    """One for all the tests, so that the driver reuses the command buffers that have been found."""
-    with l0py.Context(device) as context:
-        yield context
-
-
-@pytest.fixture(scope="module")
-def capture(ctx):
-    capture = Capture(ctx)
-    yield capture
-    capture.close()
 
 
 class Lane:
