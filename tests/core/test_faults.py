@@ -48,7 +48,7 @@ def memory_and_lists(ctx, module):
     now.reset_event(ready)
     now.fill(data, 0, signal=ready)
     ready.wait()
-    assert timed.duration >= 0
+    assert 0 <= timed.duration < 60
     fence.wait()
     recorded.reset()
     now.synchronize()

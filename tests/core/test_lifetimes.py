@@ -8,7 +8,15 @@ import weakref
 
 import numpy as np
 import pytest
-from safety import CpuDriver, in_child, kernel, live_objects
+from safety import (
+    COUNTS_OBJECTS,
+    CpuDriver,
+    in_child,
+    in_child_without_leaks,
+    kernel,
+    live_objects,
+    release_finished_work,
+)
 from support import expect, kernel_path
 
 import l0py
@@ -106,10 +114,22 @@ def test_an_object_that_no_context_made_acts_as_a_closed_one():
     expect(data, 3)
 
 
-@pytest.mark.l0py_requires("host_memory")
+@pytest.mark.stack("cpu-driver", "opencl")
 @in_child
-def test_the_order_of_closing_and_collecting_never_matters():
+def test_the_count_of_live_objects_notices_any_one_object_that_is_kept():
     start = live_objects()
+    gc.freeze()
+    for index in range(len(one_of_each())):
+        kept = one_of_each()[index]
+        assert live_objects() > start, kept
+        del kept
+        assert live_objects() == start
+
+
+@pytest.mark.l0py_requires("host_memory")
+@in_child_without_leaks
+def test_the_order_of_closing_and_collecting_never_matters():
+    start = COUNTS_OBJECTS and live_objects()
     gc.freeze()
     for seed in range(12):
         items = one_of_each()
@@ -121,7 +141,9 @@ def test_the_order_of_closing_and_collecting_never_matters():
             if seed % 3 == 1:
                 item.close()
         items = item = None
-        assert live_objects() == start
+        release_finished_work()
+        if COUNTS_OBJECTS:
+            assert live_objects() == start
 
 
 @pytest.mark.l0py_requires("addresses")
@@ -142,7 +164,7 @@ def test_children_stay_usable_after_their_parents_close(device):
 @pytest.mark.executes
 @pytest.mark.parametrize("recorded", [True, False])
 def test_work_holds_all_that_it_uses_until_it_ends_and_no_longer(device, recorded):
-    start = live_objects()
+    start = COUNTS_OBJECTS and live_objects()
     ctx, source, result = l0py.Context(device), np.arange(8, dtype=np.int32), np.zeros(8, np.int32)
     gate, done, data, add = ctx.event(), ctx.event(), ctx.alloc(8, np.int32), kernel(ctx, "add")
     commands, queue = ctx.command_list() if recorded else ctx.immediate_list(), ctx.queue()
@@ -162,8 +184,10 @@ def test_work_holds_all_that_it_uses_until_it_ends_and_no_longer(device, recorde
     expect(result, np.arange(1, 9))
     gate.close()
     done.close()
-    assert live_objects() <= start
+    release_finished_work()
     assert array() is None
+    if COUNTS_OBJECTS:
+        assert live_objects() <= start
 
 
 def test_a_recorded_list_holds_what_it_uses_until_it_is_reset(ctx):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
-from safety import in_child, live_objects
+from safety import COUNTS_OBJECTS, in_child, live_objects
 from support import kernel_path
 
 import l0py
@@ -31,7 +31,7 @@ class Program(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.live_before = live_objects()
+        self.live_before = COUNTS_OBJECTS and live_objects()
         self.ctx = l0py.Context()
         self.module = self.ctx.load_module(kernel_path("arguments"))
         self.ticks, self.submitted = self.ctx.from_numpy(np.zeros(1, np.int32)), 0
@@ -206,7 +206,8 @@ class Program(RuleBasedStateMachine):
         assert self.ticks.numpy(PATIENCE)[0] == self.submitted
         fence = None
         self.own = self.ctx = self.module = self.ticks = self.tick = self.last_event = None
-        assert live_objects() == self.live_before
+        if COUNTS_OBJECTS:
+            assert live_objects() == self.live_before
 
 
 @pytest.mark.executes

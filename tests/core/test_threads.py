@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from safety import in_child, kernel, live_objects, settled_objects
+from safety import COUNTS_OBJECTS, in_child, in_child_without_leaks, kernel, live_objects, settled_objects
 from support import expect
 
 import l0py
@@ -19,9 +19,9 @@ def together(function, count=THREADS):
         return list(pool.map(function, range(count)))
 
 
-@in_child
+@in_child_without_leaks
 def test_eight_threads_share_a_kernel_a_queue_a_list_and_a_context():
-    start = live_objects()
+    start = COUNTS_OBJECTS and live_objects()
     ctx = l0py.Context()
     add, queue, shared = kernel(ctx, "add"), ctx.queue(), ctx.immediate_list()
 
@@ -42,7 +42,8 @@ def test_eight_threads_share_a_kernel_a_queue_a_list_and_a_context():
     together(work)
     for item in (ctx, add, queue, shared):
         item.close()
-    assert live_objects() == start
+    if COUNTS_OBJECTS:
+        assert live_objects() == start
 
 
 @in_child
@@ -56,9 +57,9 @@ def test_eight_threads_record_one_list_and_then_all_execute_it():
     expect(data, np.arange(THREADS)[:, None] * 5 * THREADS * 10)
 
 
-@in_child
+@in_child_without_leaks
 def test_closing_an_object_that_other_threads_use_gives_them_closed_error():
-    start = live_objects()
+    start = COUNTS_OBJECTS and live_objects()
 
     def race(victim):
         ctx = l0py.Context()
@@ -91,7 +92,8 @@ def test_closing_an_object_that_other_threads_use_gives_them_closed_error():
 
     for victim in range(8):
         race(victim)
-    assert settled_objects(start) == start
+    if COUNTS_OBJECTS:
+        assert settled_objects(start) == start
 
 
 @in_child

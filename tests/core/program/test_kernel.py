@@ -90,7 +90,7 @@ def test_a_launch_of_no_work_items_runs_nothing_but_still_waits_and_signals(ctx,
         gate.signal()
     assert done.done
     if EXECUTES:  # Capture mode records no timestamps.
-        assert done.duration >= 0
+        assert 0 <= done.duration < 60
     expect(out, 0)
 
 

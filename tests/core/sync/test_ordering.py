@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from safety import CpuDriver, in_child, kernel, live_objects
+from safety import COUNTS_OBJECTS, CpuDriver, in_child, kernel, live_objects, release_finished_work
 from support import expect
 
 import l0py
@@ -309,14 +309,17 @@ def test_an_events_wait_lets_go_of_the_work_that_it_shows_to_be_finished(ctx, in
 
 
 def test_held_work_that_nothing_can_release_is_collected(device):
-    start, ctx, array = live_objects(), l0py.Context(device), np.zeros(4, np.int32)
+    start = COUNTS_OBJECTS and live_objects()
+    ctx, array = l0py.Context(device), np.zeros(4, np.int32)
     commands, source = ctx.immediate_list(), weakref.ref(array)
     commands.copy(ctx.alloc(4, np.int32), array, wait=ctx.event())
     for _ in range(50_000):  # A chain that a recursive destructor would overflow the stack with.
         commands.barrier()
     del ctx, commands, array
-    assert live_objects() <= start
+    release_finished_work()
     assert source() is None
+    if COUNTS_OBJECTS:
+        assert live_objects() <= start
 
 
 def test_a_timeout_bounds_the_wait_for_an_earlier_run_and_changes_nothing(ctx, kernels, zero):
