@@ -1,6 +1,7 @@
-"""Fits the one suite to whichever stack it runs on. docs/contributing.md describes the markers."""
+"""Fits the one suite to whichever stack it runs on. CONTRIBUTING.md describes the markers."""
 
 import faulthandler
+import gc
 import os
 import tempfile
 
@@ -9,7 +10,7 @@ from support import STACK, TESTS, on_stack
 
 import l0py
 
-pytest_plugins = ["l0py.pytest_plugin", "pytester"]
+pytest_plugins = ["l0py.pytest_plugin", "pytester", "roll_call"]
 
 MARKERS = {
     "executes": "needs real results, so it is left out in capture mode",
@@ -92,11 +93,16 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not belongs_here(item)])
     items[:] = filter(belongs_here, items)
     # These read the driver's memory, where earlier tests leave commands that look like their own.
-    items.sort(key=lambda item: not hasattr(item.module, "Capture"))
+    items.sort(key=lambda item: not (hasattr(item.module, "Capture") or "capture" in item.fixturenames))
     for item in items:
         # l0py must not even do what the driver only warns of. The driver's own tests do that on purpose.
         if item.path.name.startswith("test_cpu_driver"):
             item.add_marker(pytest.mark.l0py_allow("warnings"))
+
+
+def pytest_collection_finish():
+    # Many tests collect garbage, and each collection would go through all of pytest's objects.
+    gc.freeze()
 
 
 @pytest.fixture

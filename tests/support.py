@@ -11,6 +11,7 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent
 STACK = os.environ.get("L0PY_STACK", "")
+MACHINE_LACKS = "this machine lacks"
 
 
 def on_stack(*names):
@@ -40,12 +41,17 @@ def driver_reports(text):
     return re.findall(r"cpu_driver(?: warning)?: .*", text)
 
 
+def machine_lacks(what):
+    """Skips the test. Only with this reason may a test be skipped on every stack."""
+    import pytest  # Late, to keep children quick to start.
+
+    pytest.skip(f"{MACHINE_LACKS} {what}")
+
+
 def shared_data(name):
     """The path of an input that is kept outside the repository. Skips the test where there are none."""
     if not os.environ.get("L0PY_TEST_DATA"):
-        import pytest  # Late, to keep children quick to start.
-
-        pytest.skip(f"L0PY_TEST_DATA doesn't name a folder that holds {name}")
+        machine_lacks("modules from other compilers, in a folder that L0PY_TEST_DATA names")
     return Path(os.environ["L0PY_TEST_DATA"], name).resolve(strict=True)
 
 

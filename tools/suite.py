@@ -1,13 +1,15 @@
 """Runs the test suite on several stacks side by side. Other arguments go to pytest."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -38,6 +40,8 @@ class Outcome:
     seconds: float = 0
     remark: str = ""
     started: bool = True
+    states: dict[str, str] = field(default_factory=dict)
+    """Whether each test ran, as tests/roll_call.py writes it down."""
 
 
 def can_start(stack: str) -> bool:
@@ -65,7 +69,9 @@ def plan(chosen: list[str], peers: bool) -> dict[str, str]:
     return scopes
 
 
-def run(stack: str, arguments: list[str], seconds: float = SECONDS_PER_STACK) -> Outcome:
+def run(
+    stack: str, arguments: list[str], seconds: float = SECONDS_PER_STACK, python: str = sys.executable
+) -> Outcome:
     try:
         environment = prepare(stack, os.environ)
     except Exception as error:  # One stack's trouble, a failed compile included, must not stop the others.
@@ -74,15 +80,18 @@ def run(stack: str, arguments: list[str], seconds: float = SECONDS_PER_STACK) ->
             return Outcome(stack, reason, skipped=1, remark="left out", started=False)
         return Outcome(stack, reason, failed=1, remark="could not start", started=False)
 
+    # Hundreds of child processes import l0py. Without bytecode, each would compile it again.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     start = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="l0py-suite-") as scratch:
-        log, report = Path(scratch, "log"), Path(scratch, "report.xml")
+        log, report, roll = (Path(scratch, name) for name in ("log", "report.xml", "roll.json"))
         options = ["-q", "-ra", "-pno:cacheprovider", f"--basetemp={scratch}/tmp", f"--junit-xml={report}"]
+        options.append(f"--roll-call={roll}")
         # A file and not a pipe, which a test's stray child could hold open.
         with log.open("wb") as output:
             try:
                 status = subprocess.run(
-                    [sys.executable, "-m", "pytest", *options, *arguments],
+                    [python, "-m", "pytest", *options, *arguments],
                     env=environment,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
@@ -100,11 +109,47 @@ def run(stack: str, arguments: list[str], seconds: float = SECONDS_PER_STACK) ->
                 outcome.skipped += 1
             else:
                 outcome.passed += 1
+        if roll.exists():
+            outcome.states = json.loads(roll.read_text())
         finished = report.exists() and status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
     if not finished and not outcome.failed:
         outcome.failed = 1
         outcome.remark = "timed out" if status is None else f"pytest ended with status {status}"
     return outcome
+
+
+def never_run(outcomes: list[Outcome]) -> tuple[dict[str, str], dict[str, str]]:
+    """The tests that no stack ran, with the reasons: those that this machine can't run, and the others."""
+    states = defaultdict(set)
+    for outcome in outcomes:
+        for test, state in outcome.states.items():
+            states[test].add(state)
+    excused, idle = {}, {}
+    for test, seen in states.items():
+        if "ran" not in seen:
+            reasons = [state.partition(": ")[2] for state in sorted(seen) if state.startswith("excused")]
+            if reasons:
+                excused[test] = reasons[0]
+            else:
+                idle[test] = "; ".join(state.partition(": ")[2] for state in sorted(seen))
+    return excused, idle
+
+
+def report_never_run(outcomes: list[Outcome]) -> int:
+    """Prints the tests that no stack ran, and returns how many of them count as failures."""
+    excused, idle = never_run(outcomes)
+    for reason, count in Counter(excused.values()).items():
+        print(f"\n{count} test(s) ran on no stack, because {reason}.")
+    if not all(outcome.states for outcome in outcomes):
+        # They may well be the tests of the stack that is missing.
+        if idle:
+            print(f"\n{len(idle)} test(s) ran on no stack, but a stack was left out or ended early.")
+        return 0
+    if idle:
+        print("\nThese tests ran on no stack. Give each a stack that can run it:")
+    for test, reasons in idle.items():
+        print(f"FAILED {test} - {reasons}")
+    return len(idle)
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -117,13 +162,15 @@ def main(arguments: list[str] | None = None) -> int:
         "--jobs", type=int, default=min(4, len(os.sched_getaffinity(0))), help="stacks at once"
     )
     parser.add_argument("--seconds", type=float, default=SECONDS_PER_STACK, help="the limit for each stack")
+    parser.add_argument("--python", default=sys.executable, help="the interpreter that runs pytest")
     options, for_pytest = parser.parse_known_args(arguments)
+    is_whole_run = not options.stack and not for_pytest
     if options.peers:
         for_pytest.append("--peers")
 
     pool = ThreadPoolExecutor(options.jobs)
     runs = [
-        pool.submit(run, stack, [f"--scope={scope}", *for_pytest], options.seconds)
+        pool.submit(run, stack, [f"--scope={scope}", *for_pytest], options.seconds, options.python)
         for stack, scope in plan(options.stack, options.peers).items()
     ]
     print(f"Testing on {len(runs)} stack(s). Each one's output appears when it ends.", flush=True)
@@ -142,6 +189,8 @@ def main(arguments: list[str] | None = None) -> int:
         if not row.started:
             print(f"\nLeft out {row.stack}: {row.output.splitlines()[0]}")
     passed, failed = sum(row.passed for row in outcomes), sum(row.failed for row in outcomes)
+    if is_whole_run:
+        failed += report_never_run(outcomes)
     print(f"\n{passed} passed, {failed} failed, {sum(row.skipped for row in outcomes)} skipped")
     return int(failed > 0 or passed == 0)
 

@@ -190,5 +190,5 @@ def test_wrong_argument_is_named(call, message):
 def test_missing_front_end_names_the_extra(monkeypatch):
     monkeypatch.setattr("sys.path", [])
     monkeypatch.setenv("L0PY_OCLOC", "debian")
-    with pytest.raises(UnsupportedError, match="`cpu` extra .* `pip install intel-opencl-rt=="):
+    with pytest.raises(UnsupportedError, match=r"`cpu` extra .* `pip install intel-opencl-rt=="):
         compile_source(KERNEL)

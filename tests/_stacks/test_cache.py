@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import MACHINE_LACKS
 
 from l0py._stacks import UnavailableError, cache, conda, debian
 
@@ -61,7 +62,7 @@ def test_an_installer_that_outlives_its_killed_parent_keeps_the_next_set_up_wait
     assert cache.is_complete(cache.once(tmp_path / "stack", Path.mkdir))
 
 
-@pytest.mark.skipif(not debian.has_apt(), reason="needs apt")
+@pytest.mark.skipif(not debian.has_apt(), reason=f"{MACHINE_LACKS} apt")
 def test_a_mirror_without_debians_signature_is_refused(tmp_path, monkeypatch):
     suite = tmp_path / "mirror/dists/forky"
     suite.mkdir(parents=True)
@@ -105,7 +106,7 @@ def test_an_installers_progress_is_shown_and_a_failure_is_not_kept(tmp_path, mon
     assert environment.check()
 
 
-@pytest.mark.skipif(not debian.has_apt(), reason="needs apt")
+@pytest.mark.skipif(not debian.has_apt(), reason=f"{MACHINE_LACKS} apt")
 def test_debians_mirror_is_found_among_other_sources_and_a_malformed_list_has_none(tmp_path, monkeypatch):
     sources, settings = tmp_path / "sources.list", tmp_path / "apt.conf"
     settings.write_text(f'Dir::Etc::SourceList "{sources}"; Dir::Etc::SourceParts "/dev/null";')

@@ -99,7 +99,7 @@ def test_a_sealed_list_refuses_every_kind_of_command(ctx, kernels):
             append()
 
 
-@pytest.mark.stack("intel-2022")
+@pytest.mark.stack("intel-2022:tgllp")
 def test_scalars_reach_the_gpus_command_stream_in_their_declared_types(tmp_path):
     values = (-0x12, 0xE3, -0x1A2B, 0xF4C5, -0x1D2E3F41, 0xF1E2D3C4, -0x1122334455667788, 0xF899AABBCCDDEE01)
     run_child(

@@ -5,6 +5,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from support import machine_lacks
 
 import l0py
 from l0py._stacks import UnavailableError, headers
@@ -18,7 +19,7 @@ def include():
     except UnavailableError as error:
         if os.environ.get("CI"):
             raise
-        pytest.skip(f"fetching the Level Zero headers {error}")
+        machine_lacks(f"the Level Zero headers, since fetching them {error}")
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,7 @@
 
 import re
 
-import pytest
-from support import run_child
+from support import machine_lacks, run_child
 
 from tools.bindgen.files import FOLDER, generate
 from tools.bindgen.parse import parse
@@ -54,7 +53,7 @@ def test_generated_files_are_what_the_generator_writes(include, monkeypatch):
     monkeypatch.setenv("CC", "env cc")  # A compiler can be several words, as behind ccache.
     revision = re.search(r"Level Zero (\S+) headers", DECLARATIONS)[1]
     if f"@version {revision}\n" not in (include / "level_zero/ze_api.h").read_text():
-        pytest.skip(f"the headers are not {revision}, from which the files were generated")
+        machine_lacks(f"the headers of revision {revision}, from which the files were generated")
     committed = {path.name: path.read_text() for path in FOLDER.iterdir() if path.is_file()}
     written = generate(parse(include))
     assert [name for name in committed | written if committed.get(name) != written.get(name)] == []

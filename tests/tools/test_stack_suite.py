@@ -23,12 +23,37 @@ def test_exact(): pass
 @pytest.mark.peers
 def test_peers(): pass
 """
+IDLE = """
+import pytest
+from support import STACK, machine_lacks
+
+def test_skipped(): pytest.skip("no use")
+@pytest.mark.every_product
+def test_skipped_on_one_stack():
+    if STACK == "opencl": pytest.skip()
+@pytest.mark.stack("opencl", "pocl")
+@pytest.mark.parametrize("case", [1, 2])
+def test_one_case_is_skipped(device, case):
+    if case == 2 or STACK == "pocl": pytest.skip("not this one")
+@pytest.mark.stack("pocl", "intel")
+@pytest.mark.stack("intel")
+def test_out_of_every_scope(): pass
+@pytest.mark.stack("opencI")
+def test_misspelt_stack(): pass
+@pytest.mark.xfail
+def test_always_fails(): assert False
+@pytest.mark.stack("hardware")
+def test_on_a_gpu(): pass
+def test_flying(): machine_lacks("wings")
+@pytest.mark.peers
+def test_of_another_run(): pass
+"""
 
 
 @pytest.fixture
 def small_suite(tmp_path, monkeypatch):
     """Takes a test file's text. A stack is only a name here: the drivers stay those of this process."""
-    for name in ("conftest.py", "support.py"):
+    for name in ("conftest.py", "roll_call.py", "support.py"):
         shutil.copy(TESTS / name, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(suite, "prepare", lambda name, caller: {**caller, "L0PY_STACK": name})
@@ -106,6 +131,43 @@ def test_the_last_line_sums_up_every_stack(small_suite, capsys):
     )
     assert suite.main(["--stack=opencl", "--stack=pocl"]) == 1
     assert last_line(capsys) == "4 passed, 2 failed, 2 skipped"
+
+
+@pytest.fixture
+def two_stacks(monkeypatch):
+    monkeypatch.setattr(suite, "plan", lambda chosen, peers: {"opencl": "all", "pocl": "driver"})
+
+
+@pytest.mark.stack("opencl")
+def test_a_whole_run_fails_for_each_test_that_no_stack_ran(small_suite, two_stacks, tmp_path, capsys):
+    small_suite(IDLE)
+    (tmp_path / "test_file.py").write_text("import pytest\npytest.skip('all of it', allow_module_level=True)")
+    assert suite.main([]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert {line.removeprefix("FAILED ") for line in lines if line.startswith("FAILED")} == {
+        "test_file.py - all of it",
+        "test_small.py::test_skipped - deselected; no use",
+        "test_small.py::test_one_case_is_skipped[2] - not this one",
+        "test_small.py::test_out_of_every_scope - deselected",
+        "test_small.py::test_misspelt_stack - deselected",
+        "test_small.py::test_always_fails - deselected; expected to fail",
+    }
+    assert "1 test(s) ran on no stack, because this machine lacks a GPU." in lines
+    assert "1 test(s) ran on no stack, because this machine lacks wings." in lines
+    assert ", 6 failed, " in lines[-1]
+
+
+@pytest.mark.parametrize("arguments", [["--stack=opencl"], ["-k", "test_"], []])
+def test_a_partial_run_does_not_fail_for_a_test_that_no_stack_ran(
+    small_suite, two_stacks, monkeypatch, capsys, arguments
+):
+    small_suite("import pytest\ndef test_a(): pass\ndef test_b(): pytest.skip()\n")
+    monkeypatch.setenv("CI", "")
+    monkeypatch.setattr(suite, "prepare", refusing("pocl", otherwise=suite.prepare))
+    assert suite.main(arguments) == 0
+    assert ("1 test(s) ran on no stack, but a stack was left out" in capsys.readouterr().out) == (
+        not arguments
+    )
 
 
 @pytest.mark.parametrize("end", ["os._exit(0)", "atexit.register(os._exit, 3)"])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import kernel_path, run_child
+from support import kernel_path, machine_lacks, run_child
 
 import l0py
 from l0py.backends.opencl._device import Device
@@ -148,7 +148,7 @@ def test_allocations_beyond_the_devices_memory_fail_at_once_and_are_given_back(c
 
 def test_a_kernel_reaches_past_4_gb(ctx, device):
     if device.memory_size < 6 << 30:
-        pytest.skip("needs 6 GB of memory")
+        machine_lacks("6 GB of memory")
     code = l0py.compile_source("kernel void poke(global uchar* p, ulong at) { p[at] = 7; }")
     buffer = ctx.alloc((4 << 30) + 9, np.uint8)
     ctx.immediate_list().launch(ctx.load_module(code).kernel("poke"), buffer, (4 << 30) + 8, global_size=1)

@@ -177,6 +177,7 @@ def test_zeros_are_there_for_any_list_as_soon_as_the_call_returns(ctx, now, kind
         expect(seen, 0)
 
 
+@pytest.mark.every_product
 @pytest.mark.parametrize("kind", ["device", "host", "shared"])
 def test_an_empty_array_goes_through_every_call(ctx, kernels, run, kind):
     host = np.zeros((0, 3), np.int32)
