@@ -76,8 +76,9 @@ def test_intels_driver_builds_the_module_of_each_recipe(ctx, name):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
-        text = (page.parent / target if target else page).read_text()
-        titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        path = page.parent / target if target else page
+        assert path.is_file()
+        titles = re.findall(r"^#+ (.*)", path.read_text() if anchor else "", re.MULTILINE)
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles
         ]
