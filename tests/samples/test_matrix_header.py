@@ -1,5 +1,7 @@
 """<l0py/matrix.h>: the plain path, and the XMX path on an emulation of Intel's built-ins."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -78,8 +80,14 @@ def check_a_work_item_holds_a_column(ctx, module):
     np.testing.assert_array_equal(held.numpy().T, a.astype(np.float32) @ b_transposed.astype(np.float32).T)
 
 
+def unoptimized(ctx, name, **constants):
+    # l0py would optimize for the sake of the header's shuffles, on which these paths' results don't depend.
+    with mock.patch("l0py.spirv._sub_groups.uses_sub_groups", return_value=False):
+        return ctx.load_module(kernel_path(name), constants=constants, options="-ze-opt-disable")
+
+
 def emulated(ctx, **constants):
-    return ctx.load_module(kernel_path("tiles_emulated"), constants=constants, options="-ze-opt-disable")
+    return unoptimized(ctx, "tiles_emulated", **constants)
 
 
 def take_seen(ctx, module):
@@ -102,7 +110,7 @@ def test_plain_path_of_gpus_multiplies_every_type_in_every_layout(ctx):
 
 @pytest.mark.stack("opencl")
 def test_plain_path_of_cpus_is_right_without_optimization(ctx):
-    module = ctx.load_module(kernel_path("tiles"), options="-ze-opt-disable")
+    module = unoptimized(ctx, "tiles")
     check_a_work_item_holds_a_column(ctx, module)
     for name in PRODUCTS:
         check_product(ctx, module, name, "odd_corner")

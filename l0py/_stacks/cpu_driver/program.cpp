@@ -21,7 +21,8 @@ static std::string opencl_options(const std::string& flags) {
                         flag == "-library-compilation" || flag == "-cl-take-global-address";
         // Intel's driver ignores unknown options, whereas OpenCL fails the build.
         bool unknown = settings.lenient && !starts_with(flag, "-cl-") && flag != "-g";
-        if (!gpu_only && !unknown) options += flag + " ";
+        // Without optimization, OpenCL's CPU runtimes ignore a kernel's sub-group size, which no GPU does.
+        if (!gpu_only && !unknown && flag != "-cl-opt-disable") options += flag + " ";
     }
     return options;
 }

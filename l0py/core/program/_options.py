@@ -1,6 +1,7 @@
 """Checks build options, because drivers silently ignore those that they don't know."""
 
 import difflib
+import re
 import shlex
 
 from l0py._errors import ArgumentError
@@ -22,6 +23,12 @@ _FLAGS = frozenset(
 )
 # These options take a value, either after `=` or as the next word.
 _SETTINGS = frozenset({"-ze-opt-level", "-ze-exp-register-file-size", "-cl-std", "-igc_opts", "-Xfinalizer"})
+_UNOPTIMIZED = re.compile(r"(?<!\S)(-(ze|cl)-opt-disable|-ze-opt-level[= ]+O?0)(?!\S)")
+
+
+def with_optimization(options: str) -> str:
+    """Remove the options that turn the optimizer off."""
+    return _UNOPTIMIZED.sub("", options)
 
 
 def check_options(options: str) -> None:

@@ -6,6 +6,7 @@ Nothing here calls a driver, so a build for a device and a build with ocloc shar
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib import resources
@@ -26,7 +27,7 @@ from l0py.core.program import (
     _remembered,
     _tiles,
 )
-from l0py.core.program._options import check_options
+from l0py.core.program._options import check_options, with_optimization
 from l0py.spirv import _reflect, _rewrite, _source
 from l0py.spirv._records import ModuleInfo
 
@@ -97,7 +98,30 @@ def prepare(
                 sub_group_size = _archives.sub_group_size(unit.archive, sub_group_size)
                 options = _archives.options(unit.archive, options)
     codes, sizes = specialize(device, units, constants, sub_group_size)
-    return codes, sizes, full_options(device, units, options)
+    return codes, sizes, full_options(device, units, _keeping_sub_groups(device, units, options))
+
+
+def _keeping_sub_groups(device: Device, units: Sequence[SpirvUnit], options: str) -> str:
+    """Return the options without -ze-opt-disable and its like, if they would break the modules' sub-groups.
+
+    Without optimization, Intel's CPU runtime runs sub-groups of 1 while it reports another size, and gets a
+    broadcast wrong even for that size. PoCL ignores the size that `load_module` was asked for.
+    """
+    optimized = with_optimization(options)
+    if optimized == options or device.type != "cpu":
+        return options
+    from l0py.spirv._sub_groups import uses_sub_groups
+
+    for unit in units:
+        if uses_sub_groups(unit.code, unit.info):
+            warnings.warn(
+                f"{unit.label} uses sub-groups, which {device.name} runs wrongly without optimization. "
+                f"l0py therefore builds it with optimization, in spite of options={options!r}.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+            return optimized
+    return options
 
 
 def stored_code(
