@@ -43,7 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            # `obj` tells a subcommand whether the process is its own.
+            # `obj` is True if l0py is the program itself, and so may fork, exec or change signal handlers. It
+            # is False when another program calls main() with arguments.
             return _l0py.main(arguments, prog_name="l0py", standalone_mode=False, obj=arguments is None) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -66,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
-    """A RuntimeWarning is about a launch. Others can hold a compiler's log, which keeps its lines."""
+    """Print a RuntimeWarning as one line. Other warnings can hold a compiler's log, so keep their lines."""
     if issubclass(category, RuntimeWarning):
         print_warning(_one_line(str(message)))
     else:

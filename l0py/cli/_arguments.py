@@ -43,7 +43,7 @@ _GROUP_NAMES = ("group_size", "group_x", "group_y", "group_z", "sub_group_size")
 
 
 def split(text: str) -> tuple[str | None, str]:
-    """NAME=VALUE, or a value alone."""
+    """Split NAME=VALUE into its two parts. For a bare value, the name is None."""
     match = re.fullmatch(r"(\w+(?:\.\w+)*)=(?!=)(.*)", text, re.DOTALL)
     return (match[1], match[2]) if match else (None, text)
 
@@ -57,7 +57,7 @@ def constant_key(info: ModuleInfo, text: str, option: str) -> tuple[int | str, s
 
 
 def shaped(info: ModuleInfo, key: int | str, value: object) -> object:
-    """A flat list fills a named array of any shape."""
+    """Reshape a flat list of values to the shape of the named constant, if that is an array of that size."""
     name, _, member = str(key).partition(".")
     constant = info.named_constants.get(name)
     if constant and member:
@@ -86,7 +86,10 @@ def constants(info: ModuleInfo, texts: Sequence[str]) -> dict[int | str, Any]:
 
 
 class ExpressionNames:
-    """What expressions can mention. Group sizes and swept constants have values only in a configuration."""
+    """The names that expressions on the command line can use: constants, arguments and group sizes.
+
+    `fixed` has those whose values are known now. Those in `varying` depend on the Configuration.
+    """
 
     def __init__(
         self, info: ModuleInfo, fixed: Mapping[Any, object], swept: Sequence[int | str] = ()
@@ -111,7 +114,7 @@ class ExpressionNames:
         return {**known, **self._numbers(configuration.constants), **self.fixed}
 
     def resolve(self, expression: Expression, evaluate: Callable[[Mapping[str, object]], Any]) -> Any:
-        """The value, or a function of the configuration if it depends on one."""
+        """Evaluate the expression now if possible. Otherwise return a function of the Configuration."""
         if expression.names & self.varying - self.fixed.keys():
             return lambda configuration: evaluate(self.at(configuration))
         return evaluate(self.fixed)
@@ -120,7 +123,7 @@ class ExpressionNames:
 def parse(
     source: Path | bytes, signature: Signature, texts: Sequence[str], names: ExpressionNames
 ) -> list[object]:
-    """One value for each parameter. Those of numbers are added to `names`."""
+    """Return a value for each parameter. Scalars are added to `names`, so that shapes can refer to them."""
     given = _assign(signature, texts)
     erased = erased_parameters(read(source)[0], signature)
     values: dict[int, object] = {}
@@ -137,7 +140,7 @@ def _role(parameter: Parameter) -> str:
 
 
 def _assign(signature: Signature, texts: Sequence[str]) -> dict[int, str]:
-    """Named arguments go to their parameters, and the others fill the rest in order."""
+    """Map each parameter's index to its text. Unnamed arguments fill the parameters that no name took."""
     parameters = signature.parameters
     declared = f"{demangle(signature.name)}({', '.join(map(str, parameters))})"
     indices = {key: each.index for each in parameters for key in (str(each.index), label(each))}
@@ -188,7 +191,7 @@ def _value(parameter: Parameter, text: str, names: ExpressionNames, erased: bool
             return bytes.fromhex(text.removeprefix("bytes:"))
         except ValueError:
             raise click.UsageError(
-                f"{role}: {text!r} is not bytes: and pairs of hexadecimal digits."
+                f"{role}: {text!r} is not `bytes:` followed by pairs of hexadecimal digits."
             ) from None
     items = text.split(",")
     pointers = [":" in item or _arrays.is_file(item) for item in items]
@@ -219,7 +222,8 @@ def _check_type(
         problem += f" To convert them, write {text.partition(':')[0]}:{wanted}."
     if not pointee(parameter.source_type)[0] & element_bit(dtype):
         raise click.UsageError(problem)
-    # Without the source's type, the pointer's is only the compiler's choice, so the launch may be right.
+    # Without a source type, the pointer's type is only the compiler's choice. The launch may be right, so
+    # just warn.
     if parameter.source_type is None and wanted.kind == "f" and dtype != wanted and dtype.kind != "c":
         print_warning(problem)
     elif wanted.itemsize == 1 and dtype.itemsize > 1 and _arrays.is_picture(text):
@@ -258,7 +262,7 @@ def _sampler(role: str, text: str) -> HostSampler:
 def expectations(
     signature: Signature, texts: Sequence[str], names: ExpressionNames, arguments: Sequence[object]
 ) -> dict[str, NDArray[Any]]:
-    """What --expect says. An array that names no type gets that of the argument."""
+    """Parse the --expect options. An array with no dtype of its own gets that of the kernel's argument."""
     types = {
         key: value.dtype
         for parameter, value in zip(signature.parameters, arguments, strict=True)

@@ -1,4 +1,4 @@
-"""Arrays on the command line: from a file, filled, or listed."""
+"""Parses arrays on the command line: a file, a fill such as zeros:5x4, or a list of values."""
 
 import math
 import os
@@ -18,7 +18,7 @@ from l0py.cli._expressions import Expression, quoted
 MAX_AXES = 32
 _PIECE = 1 << 20
 
-# NumPy has some of these names too, with other widths.
+# OpenCL C's type names. They take precedence over NumPy's, in which `float` and `int` have 64 bits.
 _C_TYPES = {
     **{name: f"int{8 << index}" for index, name in enumerate(("char", "short", "int", "long"))},
     **{name: f"uint{8 << index}" for index, name in enumerate(("uchar", "ushort", "uint", "ulong"))},
@@ -35,13 +35,13 @@ def is_file(text: str) -> bool:
 
 
 def is_picture(text: str) -> bool:
-    """Whether the text names a picture, to be taken in its own type."""
+    """Whether the text names a picture file, with no :DTYPE to convert it to."""
     file = _FILE.fullmatch(text)
     return bool(file and not file[2] and not file[1].lower().endswith(".npy"))
 
 
 def element_type(declaration: str) -> np.dtype[Any] | None:
-    """What a pointer is declared to point to. A vector is a dtype with an axis."""
+    """The dtype that a pointer is declared to point to, or None. A vector type gives a sub-array dtype."""
     match = re.search(rf"\b({'|'.join(_C_TYPES)})x?(2|3|4|8|16)?\*\Z", declaration.replace("unsigned ", "u"))
     if not match:
         return None
@@ -60,14 +60,14 @@ def _dtype(name: str, role: str) -> np.dtype[Any]:
 
 
 class ArrayParser:
-    """Makes one command's arrays, and refuses those that the machine's memory can't hold together."""
+    """Makes the arrays of one command, and refuses them once their total would exhaust the memory."""
 
     def __init__(self, names: Mapping[str, object]) -> None:
         self._names = names
         self._bytes = 0
 
     def parse(self, text: str, role: str, default: np.dtype[Any] | None, seed: int = 0) -> NDArray[Any]:
-        """`default` is the type of an array that neither names one nor comes from a file."""
+        """Parse one array. `default` is its dtype if it neither names one nor comes from a file."""
         if file := _FILE.fullmatch(text):
             values = self._load(Path(file[1]), role, default)
             return _convert(values, _dtype(file[2], role), role) if file[2] else values
@@ -93,7 +93,7 @@ class ArrayParser:
             raise click.UsageError(f"{what} doesn't fit in memory.") from None
 
     def _reserve(self, size: int, what: str) -> None:
-        """Linux grants more memory than it has, and kills the process that uses it."""
+        """Count an array against the limit. Linux overcommits, and would kill the process later on."""
         self._bytes += size
         if self._bytes > (limit := max_bytes()):
             raise click.UsageError(
@@ -107,7 +107,9 @@ class ArrayParser:
         if fill in ("arange", "random"):
             return _sequence(fill, math.prod(shape), dtype, seed).reshape(shape)
         if fill.isidentifier() and fill not in {"zeros", "ones", "nan", "inf", "true", "false", *self._names}:
-            raise click.UsageError(f"{role}: {quoted(fill)} is no way to fill an array. Expected {_FORMS}.")
+            raise click.UsageError(
+                f"{role}: {quoted(fill)} is not a way to fill an array. Expected {_FORMS}."
+            )
         value = Expression({"zeros": "0", "ones": "1"}.get(fill, fill), role).value(self._names)
         return np.full(shape, _convert(value, dtype, role))
 
@@ -117,19 +119,26 @@ class ArrayParser:
         self._reserve(path.stat().st_size, f"{role}: {path}")
         values = _pictures.load(path)
         if values.dtype == np.dtype("V2") and declared is not None and declared.base.itemsize == 2:
-            return values.view(_BFLOAT16)  # A .npy file has no name for it.
+            return values.view(_BFLOAT16)  # NumPy saves bfloat16 as the opaque type V2.
         return values
 
 
 def max_bytes() -> int:
-    """The limit on a command's arrays. Each is kept twice, to restore it before every run."""
+    """The most bytes that a command's arrays may take.
+
+    It is half of the memory, because a second copy of each array is kept to restore it before every run.
+    """
     caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min(size for size in (memory, *caps) if size != resource.RLIM_INFINITY) // 2
 
 
 def _sequence(fill: str, size: int, dtype: np.dtype[Any], seed: int) -> NDArray[Any]:
-    """NumPy generates 64-bit values, so pieces keep a large array of bytes from taking 8 times its size."""
+    """Make an `arange` or `random` array.
+
+    NumPy generates 64-bit values, so this works in pieces. A large array of bytes would otherwise take eight
+    times its size.
+    """
     values, generator = np.empty(size, dtype), np.random.default_rng(seed)
     for start in range(0, size, _PIECE):
         piece = values[start : start + _PIECE]
@@ -143,7 +152,7 @@ def _sequence(fill: str, size: int, dtype: np.dtype[Any], seed: int) -> NDArray[
 
 
 def _convert(values: object, dtype: np.dtype[Any], role: str) -> NDArray[Any]:
-    """Real numbers are rounded, but a value that an integer type can't hold is refused."""
+    """Convert to `dtype`. Floating-point values are rounded, but integers must fit exactly."""
     try:
         with np.errstate(over="raise", invalid="raise"):
             converted = np.array(values, dtype)

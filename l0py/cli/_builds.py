@@ -1,4 +1,4 @@
-"""What `l0py inspect` shows of a build, on a device or for targets."""
+"""Builds a module for `l0py inspect`, on a device or for targets, and formats the results."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +26,7 @@ class Build:
     errors: list[l0py.Error] = field(default_factory=list)
     log: str = ""
     target: str | None = None
-    """The target whose machine code a device took from an archive."""
+    """The target whose machine code the device loaded from an archive, if any."""
 
     def summary(self) -> Document:
         error = str(self.errors[0]).partition("\n")[0] if self.errors else None
@@ -126,7 +126,7 @@ def archive_facts(archive: Document) -> dict[str, object]:
 
 
 def facts(built: Document) -> dict[str, object]:
-    """A built kernel's figures by their labels. Those that don't apply to the device are None."""
+    """A built kernel's figures by their labels. A figure that doesn't apply to the device is None."""
     occupancy = built["occupancy"]
     return {
         "Sub-group size": built["sub_group_size"] or "not reported",

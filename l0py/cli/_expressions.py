@@ -31,18 +31,18 @@ _TOO_LARGE = f"it reaches a number of more than {MAX_BITS:,} bits, which is the 
 
 
 def quoted(text: str) -> str:
-    """The user's text for a message, without the middle of a long one."""
+    """Quote the user's text for a message, leaving out the middle if it is long."""
     return repr(text if len(text) <= 80 else f"{text[:50]}...{text[-20:]}")
 
 
 class Expression:
-    """`role` names the option or the parameter in an error."""
+    """An arithmetic expression from the command line. `role` names its option or parameter in errors."""
 
     def __init__(self, text: str, role: str) -> None:
         self.text, self.role = text, role
         if len(text) > MAX_LENGTH:
             raise self.error(f"is longer than the limit of {MAX_LENGTH:,} characters. Use a .npy file")
-        # 16x8 is a tuple, and 0x10 a number.
+        # Rewrite 16x8 as the tuple (16,8), but leave the hexadecimal 0x10 alone.
         source = re.sub(r"\b[1-9]\d*(x\d+)+\b", lambda m: f"({m[0].replace('x', ',')})", text.strip())
         try:
             self._tree = ast.parse(source, mode="eval").body
@@ -73,7 +73,7 @@ class Expression:
             known = f". Known names: {', '.join(names)}" if names else ""
             if all(side.isdecimal() or side in names for side in name.split("x")):
                 raise self.error(f"has an x beside a name. Write {name.replace('x', ',')}")
-            raise self.error(f"is not a number, and {name} is no name that has one{known}")
+            raise self.error(f"is not a number, and the name {name} has no value{known}")
         try:
             return _Evaluator({**_WORDS, **names}).eval(self.text, self._tree)
         except RecursionError:
@@ -88,7 +88,7 @@ class Expression:
         return list(value) if isinstance(value, tuple | list) else [value]
 
     def sizes(self, names: Mapping[str, object], least: int = 1) -> tuple[int, ...]:
-        """Whole numbers from `least` up. A quotient is rounded up."""
+        """Evaluate to whole numbers of at least `least`. A fraction, as from n/4, is rounded up."""
         items = self.items(names)
         if not items or not all(
             isinstance(item, int | float) and 0 <= item < 1 << 63 and math.ceil(item) >= least
@@ -99,10 +99,10 @@ class Expression:
 
 
 class _Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
-    """Holds one evaluation to the limits.
+    """Evaluates an expression within the limits MAX_BITS and MAX_VALUES, so that it can't run for long.
 
-    No operation on values within the limits takes long, so it is enough to check the result of each. The
-    exceptions, a power and the formatting of a string, are checked beforehand.
+    An operation on values within the limits is fast, so it is enough to check each result. The two
+    exceptions, a power and string formatting with %, are checked before they run.
     """
 
     operators: dict[type, Callable[..., object]]

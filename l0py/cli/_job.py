@@ -1,4 +1,4 @@
-"""The launch that `run` makes, and how it is set up on a device."""
+"""The launch that `l0py run` makes, and how it is set up on a device."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass
 class Job:
-    """The launch, apart from any device."""
+    """A description of the launch that doesn't depend on any device."""
 
     source: Path | bytes
     signature: Signature
@@ -38,7 +38,7 @@ class Job:
 
 
 class Run:
-    """The launch, ready on one device."""
+    """A Job that has been built and bound on one device, ready to launch."""
 
     def __init__(self, job: Job, device: l0py.Device) -> None:
         self.device, ctx, name = device, _launch.open_context(device), job.signature.name
@@ -77,7 +77,8 @@ class Run:
         self.launch = self.kernel.bind(*arguments, **sizes)
         self._first = self.built, self.launch
         if job.checked:
-            # A compiler may choose another sub-group size for the longer code, and results can depend on it.
+            # Pin the checked build to the plain build's sub-group size. The compiler might choose another for
+            # the longer code, and results can depend on it.
             lanes = self.kernel.sub_group_size
             with_checks = build(job.checked, lanes if lanes in device.sub_group_sizes else None)
             self._first = with_checks, with_checks.kernel.bind(*arguments, **sizes)
@@ -88,7 +89,7 @@ class Run:
         return self.workload.run(self.built, self.launch)
 
     def first(self, results_needed: bool) -> tuple[LaunchTiming, Arrays | None]:
-        """Run once, with any checks. There are no outputs where the driver executes nothing."""
+        """Run once, with checks if they were asked for. The outputs are None in capture mode."""
         timing = self.workload.run(*self._first)
         if timing.device is None and not self.workload.executes:
             if results_needed:

@@ -1,4 +1,4 @@
-"""What `run` and `tune` share."""
+"""The options and the set-up that `l0py run` and `l0py tune` share."""
 
 import contextlib
 import ctypes
@@ -33,7 +33,10 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 class Command(click.Command):
-    """Takes negative numbers as arguments. Click would find the option -D in -0xD, and -c in -2*cols."""
+    """A command that accepts negative numbers as arguments.
+
+    Plain click would read -0xD as the option -D, and -2*cols as the option -c.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = (each for each in self.params if isinstance(each, click.Option) and not each.is_flag)
@@ -42,7 +45,7 @@ class Command(click.Command):
             f" {word}" if re.match(_NEGATIVE, word) and previous not in take_values else word
             for previous, word in itertools.pairwise(["", *args])
         ]
-        # Its value is optional, and click would take any following argument for one.
+        # The value of --checked is optional, and click would take whatever argument follows as that value.
         words = [
             "--checked=1" if word == "--checked" and following != "all" else word
             for word, following in itertools.pairwise([*words, ""])
@@ -63,17 +66,21 @@ def _refuse_options(
 
 
 def launch_options(*own: Callable[[Any], Any]) -> Callable[[_F], _F]:
-    """The shared parameters, around the command's own."""
+    """Add the parameters that `run` and `tune` share, with the command's `own` options among them."""
     decorators = [
         module_argument,
         click.argument("kernel", callback=_refuse_options),
         click.argument("texts", metavar="[ARGUMENT]...", nargs=-1, callback=_refuse_options),
-        click.option("--global-size", metavar="SIZE", help="The work-items, such as 1024, 640x480 or n/4."),
-        click.option("--groups", metavar="SIZE", help="The work-groups, in place of --global-size."),
+        click.option(
+            "--global-size",
+            metavar="SIZE",
+            help="The number of work-items, x first, such as 1024, 640x480 or n/4.",
+        ),
+        click.option("--groups", metavar="SIZE", help="Instead of --global-size, the number of work-groups."),
         click.option(
             "--round-up",
             is_flag=True,
-            help="Grow the global size to whole groups, if the kernel checks bounds.",
+            help="Round the global size up to whole work-groups. The kernel must check its bounds.",
         ),
         *own,
         constant_option,
@@ -81,13 +88,14 @@ def launch_options(*own: Callable[[Any], Any]) -> Callable[[_F], _F]:
             "--expect",
             metavar="NAME=ARRAY",
             multiple=True,
-            help="What an output must be, such as y=right.npy.",
+            help="Compare an output with these values, such as y=right.npy.",
         ),
         click.option(
             "--rtol",
             metavar="X",
             type=click.FloatRange(min=0),
-            help="Relative tolerance of real numbers.  [default: 1e-2, 1e-5 or 1e-12 for 16, 32 or 64 bits]",
+            help="Relative tolerance for floating-point outputs.  [default: 1e-2, 1e-5 or 1e-12 for "
+            "16, 32 or 64 bits]",
         ),
         click.option(
             "--atol", metavar="X", type=click.FloatRange(min=0), default=0.0, help="Absolute tolerance."
@@ -97,14 +105,15 @@ def launch_options(*own: Callable[[Any], Any]) -> Callable[[_F], _F]:
             metavar="SECONDS",
             type=click.FloatRange(min=0, min_open=True),
             default=60.0,
-            help="The longest that one launch may take.",
+            help="The time limit for one launch.",
         ),
         click.option(
             "--checked",
             metavar="[all]",
             type=click.Choice(["1", "all", "0"]),
             callback=lambda _context, _parameter, value: check_level(SETTING_LEVELS.get(value)),
-            help="Look for faults in the kernel before timing it. `all` adds races and uninitialized reads.",
+            help="Run once with checks for faults, such as accesses out of bounds, before timing. "
+            "`all` also finds data races and uninitialized reads.",
         ),
         build_options,
         device_option,
@@ -127,7 +136,7 @@ def select(source: Path | bytes, kernel: str) -> tuple[ModuleInfo, Signature]:
 def extent(
     global_size: str | None, groups: str | None, names: ExpressionNames, least: int = 1
 ) -> dict[str, Any]:
-    """`global_size=` or `groups=`, as sizes from `least` up or as a function of the configuration."""
+    """Return the argument `global_size=` or `groups=`: sizes, or a function of the Configuration."""
     if (global_size is None) == (groups is None):
         raise click.UsageError("Give the size of the launch, with either --global-size or --groups.")
     key, option = ("groups", "--groups") if global_size is None else ("global_size", "--global-size")
@@ -137,7 +146,7 @@ def extent(
 
 @contextlib.contextmanager
 def printf_to_stderr(wanted: bool) -> Iterator[None]:
-    """Keep what kernels print out of the JSON."""
+    """If `wanted`, send kernels' printf output to standard error, so that it can't corrupt our output."""
     if not wanted:
         yield
         return
@@ -153,16 +162,18 @@ def printf_to_stderr(wanted: bool) -> Iterator[None]:
 def open_context(device: l0py.Device) -> l0py.Context:
     ctx = l0py.Context(device)
     if click.get_current_context().obj and device.type == "cpu":
-        # Intel's CPU runtime takes a kernel's fault for its own, and prints pages that ask for a bug report.
+        # Intel's CPU runtime treats a crash in a kernel as its own bug, and prints pages that ask for a bug
+        # report. Remove its handlers.
         signal.signal(signal.SIGSEGV, signal.SIG_DFL)
         signal.signal(signal.SIGABRT, signal.SIG_DFL)
     return ctx
 
 
 def survive_crashes() -> None:
-    """Go on in a child, and leave this process to explain its death: a kernel on a CPU shares its memory.
+    """Fork, and continue in the child. The parent waits, and explains a crash if the child has one.
 
-    No driver may have started. It does nothing where the command line is called from another program.
+    A kernel on a CPU runs inside the process, so a bad access kills the process. Call this before any driver
+    has started. It does nothing if another program has called `main`.
     """
     if not click.get_current_context().obj:
         return

@@ -34,7 +34,10 @@ constant_option = click.option(
     help="Set a specialization constant, by name or SpecId: gain=0.5, taps=1,2,1 or 0=taps.npy.",
 )
 sub_group_option = click.option(
-    "--sub-group-size", type=int, metavar="N", help="Build with this size.  [default: the compiler's choice]"
+    "--sub-group-size",
+    type=int,
+    metavar="N",
+    help="Build with this sub-group size.  [default: the compiler's choice]",
 )
 target_option = click.option(
     "-t",
@@ -42,14 +45,14 @@ target_option = click.option(
     "targets",
     metavar="PRODUCT,...",
     multiple=True,
-    help="Build with ocloc for these Intel GPUs, which need not be present: acm-g10,bmg-g21.",
+    help="Build with ocloc for these Intel GPUs, which need not be present, such as acm-g10,bmg-g21.",
 )
 build_options = click.option(
     "--options",
     metavar="FLAGS",
     default="",
     show_default=False,
-    help="For the driver's compiler: -ze-opt-disable, ...",
+    help="Flags such as -ze-opt-disable for the driver's compiler.",
 )
 
 
@@ -71,7 +74,7 @@ def output_option(description: str) -> Callable[[_F], _F]:
 
 
 def checked_output(output: Path | None, source: Path, suffix: str) -> Path:
-    """Where to write what is made of `source`. By default, that is beside it."""
+    """Return the output path after checking that it can be written. By default it is beside `source`."""
     output = output or source.with_suffix(suffix)
     if output.exists() and output.samefile(source):
         raise click.UsageError(f"The output would overwrite {source}. Name another file with -o.")
@@ -90,9 +93,9 @@ def rereadable(
     fp64: bool = False,
     debug: bool = False,
 ) -> bytes:
-    """The module in a file, compiled if it is OpenCL C.
+    """Read the module in a file into memory, compiling it if it is OpenCL C.
 
-    A module is read to reflect it and again for each build, but a pipe gives its bytes only once.
+    The module is needed for reflection and again for each build, but a pipe can be read only once.
     """
     data, label = read_bytes(path)
     if is_opencl_c(data, label):

@@ -26,7 +26,7 @@ __all__ = [
 
 
 def report_apart_from(*outputs: Path) -> contextlib.AbstractContextManager[object]:
-    """Print to standard error if one of the outputs is standard output, whose bytes a report would spoil."""
+    """Send the report to standard error if one of the output files is standard output."""
     return contextlib.redirect_stdout(sys.stderr if any(map(is_standard_output, outputs)) else sys.stdout)
 
 
@@ -39,12 +39,12 @@ def print_warning(text: str) -> None:
 
 
 def print_json(document: object) -> None:
-    """JSON has no NaN or infinity, so those become strings."""
+    """Print a JSON document. JSON has no NaN or infinity, so those become strings."""
     click.echo(json.dumps(json.loads(json.dumps(document), parse_constant=str), indent=2))
 
 
 def terminal_width() -> int | None:
-    """A pipe has no width, and a row that stays on one line can be found with grep."""
+    """The terminal's width, or None for a pipe, where rows stay on one line so that grep can find them."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 

@@ -1,6 +1,7 @@
-"""Pictures and .npy files, as arrays of (height, width) or (height, width, channels).
+"""Reads and writes pictures and .npy files, as arrays of (height, width) or (height, width, channels).
 
-The last of 2 or 4 channels is alpha. Values pass exactly in both directions, or a warning says what is lost.
+With 2 or 4 channels, the last is alpha. Values are read and written exactly, or else a warning says what was
+lost.
 """
 
 import io
@@ -54,7 +55,7 @@ def load(path: Path) -> NDArray[Any]:
 
 
 def _read_array(file: IO[bytes]) -> NDArray[Any]:
-    """NumPy allocates what the header claims before it reads, so the claim is checked first."""
+    """Read a .npy file. Check its header against its size first, as NumPy allocates what the header says."""
     npy = np.lib.format
     start = io.BytesIO(file.read(1 << 16))
     read_header = npy.read_array_header_1_0 if npy.read_magic(start) == (1, 0) else npy.read_array_header_2_0
@@ -67,7 +68,7 @@ def _read_array(file: IO[bytes]) -> NDArray[Any]:
 
 
 def _read_picture(file: IO[bytes]) -> tuple[NDArray[Any], list[str]]:
-    """The values, and what they lack of the file's."""
+    """Return the pixels, and a phrase for each thing in the file that they leave out."""
     quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
     with quiet, Image.open(file) as opened:
         losses = []
@@ -89,7 +90,10 @@ def _read_picture(file: IO[bytes]) -> tuple[NDArray[Any], list[str]]:
 
 
 def _has_16_bits(opened: ImageFile.ImageFile) -> bool:
-    """Pillow has no mode for 16-bit colour, so only what it tells its decoder shows the depth."""
+    """Whether the file has 16 bits per channel.
+
+    Pillow has no mode for 16-bit colour, so the depth shows only in the settings that it gives its decoder.
+    """
     if opened.format == "TIFF":
         return bool(np.max(opened.getexif().get(ExifTags.Base.BitsPerSample, 1)) > 8)
     if opened.format not in ("PNG", "PPM", "SGI") or not opened.tile:
@@ -118,17 +122,19 @@ def _read_deep_png(file: IO[bytes], orientation: int) -> NDArray[np.uint16]:
 
 
 def file_format(path: Path) -> str | None:
-    """Pillow's name for what the suffix asks to be written, or None for an array."""
+    """Pillow's name for the format that the path's suffix asks for, or None for a .npy array."""
     if is_array(path) or (not path.suffix and is_stream(path)):
         return None
     kind = Image.registered_extensions().get(path.suffix.lower())
     if kind not in Image.SAVE:
-        raise click.ClickException(f"{path} has no suffix that can be written. Use .png, .jpg or .npy.")
+        raise click.ClickException(
+            f"The suffix of {path} names no format that can be written. Use .png, .jpg or .npy."
+        )
     return kind
 
 
 def check_fits(path: Path, values: NDArray[Any]) -> None:
-    """Refuse a file that can hold no array of this shape and type."""
+    """Refuse a path whose format can't hold an array of this shape and dtype."""
     if file_format(path) is None:
         return
     channels = values.shape[2:] or (1,)
@@ -140,7 +146,7 @@ def check_fits(path: Path, values: NDArray[Any]) -> None:
 
 
 def encode(path: Path, values: NDArray[Any], bits: int | None = None) -> bytes:
-    """The file, in the format that the suffix names. `bits` fixes a picture's depth at 8 or 16."""
+    """Return the file's bytes, in the format that the suffix names. `bits` forces a depth of 8 or 16."""
     check_fits(path, values)
     file = io.BytesIO()
     if (kind := file_format(path)) is None:
@@ -157,7 +163,7 @@ def encode(path: Path, values: NDArray[Any], bits: int | None = None) -> bytes:
 
 
 def _as_pixels(values: NDArray[Any], kind: str, bits: int | None) -> NDArray[Any]:
-    """The values in the narrowest type of this format that holds them, or else rounded and clipped."""
+    """Convert to the format's narrowest type that holds the values exactly, or else round and clip them."""
     grey = values.shape[2] == 1
     has_16_bits = kind == "PNG" or (grey and kind in ("TIFF", "PPM"))
     wide_unsigned = values.dtype.kind == "u" and values.itemsize > 1
@@ -190,7 +196,10 @@ def _changed(values: NDArray[Any], stored: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def _loss(values: NDArray[Any], file: IO[bytes]) -> str | None:
-    """What a picture lacks of the values. It is read back, as each format loses some in its own way."""
+    """Describe how the written picture differs from `values`, or return None if it doesn't.
+
+    The picture is read back and compared, because each format loses data in its own way.
+    """
     try:
         stored = np.atleast_3d(_read_picture(file)[0])
     except (*_DAMAGE, Image.DecompressionBombError):

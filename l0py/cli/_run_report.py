@@ -1,4 +1,4 @@
-"""What `run` prints."""
+"""Prints the result of `l0py run`, as text or as JSON."""
 
 from pathlib import Path
 from statistics import median
@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
     files: dict[Path, str]
     """The name of the output that each saved file holds."""
     checks: dict[str, list[Difference]]
-    """The differences, by what the outputs were compared with."""
+    """The differences that each comparison found, keyed by what the outputs were compared with."""
 
 
 def _times(timings: list[LaunchTiming]) -> tuple[list[float], list[float]]:
@@ -95,7 +95,7 @@ def _number(value: Any) -> str:
 
 
 def _listed(values: Any) -> Any:
-    """NumPy's values as JSON's. Complex numbers and records' bytes become text."""
+    """Convert NumPy values to JSON values. Complex numbers and raw bytes become text."""
     if isinstance(values, np.ndarray | np.generic):
         values = values.tolist()
     if isinstance(values, list | tuple):

@@ -16,7 +16,7 @@ from l0py.spirv import ModuleInfo
 
 
 def _items(text: str) -> list[str]:
-    """The text between those commas that are outside brackets."""
+    """Split the text at the commas that are outside brackets."""
     items, depth, start = [], 0, 0
     for index, character in enumerate(text):
         depth += (character in "([{") - (character in ")]}")
@@ -27,12 +27,12 @@ def _items(text: str) -> list[str]:
 
 
 def _macro_value(text: str) -> int | str:
-    """An integer only where that changes nothing that the compiler sees."""
+    """Return an int if it would print as the same text, so that 010 or 0x10 reach the compiler unchanged."""
     return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,19}", text) else text
 
 
 def macros(fixed: Sequence[str], swept: Sequence[str]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
-    """What -D and --sweep-define say."""
+    """Parse -D and --sweep-define into the fixed macros and the values of the swept ones."""
     defines = {name: _macro_value(macro_text(value)) for name, value in _options.macros(fixed).items()}
     sweeps: dict[str, list[Any]] = {}
     for name, given, values in (text.partition("=") for text in swept):
@@ -45,7 +45,7 @@ def macros(fixed: Sequence[str], swept: Sequence[str]) -> tuple[dict[str, Any], 
 
 
 def _as_names(defines: Mapping[str, Any]) -> dict[str, object]:
-    """In an expression, a macro is a number if it reads as one, and else its text."""
+    """The macros' values for use in expressions: a number if the text reads as one, else the text."""
     names: dict[str, object] = dict(defines)
     for name, value in defines.items():
         if isinstance(value, str):
@@ -57,7 +57,7 @@ def _as_names(defines: Mapping[str, Any]) -> dict[str, object]:
 
 
 class SweepNames(ExpressionNames):
-    """Expressions can mention macros too."""
+    """The names that a sweep's expressions can use, which include the macros."""
 
     def __init__(
         self,
@@ -78,7 +78,10 @@ class SweepNames(ExpressionNames):
 
 
 def on_macros(condition: Expression | None, names: Sequence[str]) -> Callable[[Configuration], Any] | None:
-    """The condition as a function, if it mentions only these macros. It then needs no compiled kernel."""
+    """Return --where as a function if it mentions only these macros, else None.
+
+    Such a condition can rule a configuration out before its kernel is compiled.
+    """
     if condition is None or not condition.names or not condition.names.issubset(names):
         return None
     return lambda configuration: condition.value(_as_names(configuration.defines))
@@ -89,5 +92,5 @@ def group_sizes(text: str, names: ExpressionNames) -> object:
     sizes = [Expression(item, "--group-sizes") for item in _items(text)]
     whole = Expression(text, "--group-sizes")
     if own := sorted(whole.names & {"group_size", "group_x", "group_y", "group_z"} - names.fixed.keys()):
-        raise whole.error(f"mentions {own[0]}, which it decides")
+        raise whole.error(f"mentions {own[0]}, which is the very size that it sets")
     return names.resolve(whole, lambda known: [size.sizes(known) for size in sizes])

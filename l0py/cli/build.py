@@ -47,8 +47,8 @@ def command(
 ) -> None:
     """Build a module ahead of time, for Intel GPUs that need not be present.
 
-    The archive holds machine code for each target, and the SPIR-V for every other device. It goes wherever a
-    .spv file goes.
+    FILE is SPIR-V or OpenCL C. The result is an archive with machine code for each target, and the SPIR-V for
+    every other device. Use it wherever you would use a .spv file.
     """
     if not targets:
         raise click.UsageError("Name the products to build for, as in --target acm-g10,bmg-g21.")

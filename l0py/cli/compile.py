@@ -20,10 +20,12 @@ from l0py.spirv import reflect
     metavar="FLAGS",
     default="",
     show_default=False,
-    help="OpenCL's compiler options: -cl-fast-relaxed-math, -Werror, ...",
+    help="OpenCL C compiler options, such as -cl-fast-relaxed-math or -Werror.",
 )
 @click.option("-g", "--debug", is_flag=True, help="Record source lines in the module.")
-@click.option("--target", metavar="PRODUCT", help="Compile with ocloc, and this product's extensions.")
+@click.option(
+    "--target", metavar="PRODUCT", help="Compile with ocloc, which enables the extensions of this Intel GPU."
+)
 @json_option
 def command(
     source: Path,

@@ -31,9 +31,10 @@ _PLAIN = (
 def command(selector: str | None, as_json: bool) -> None:
     """Show the devices, best first.
 
-    Each has its topology, limits and sensors. With --json, every property group is printed.
+    For each, it prints the topology, the limits and the sensors' readings. --json prints every property.
     """
-    devices = l0py.devices(selector) or [l0py.device(selector)]  # The latter says what is missing.
+    # If there are none, device() raises an error that says why.
+    devices = l0py.devices(selector) or [l0py.device(selector)]
     reasons = passed_over()
     described: dict[l0py.Device, Any] = {}
     for device in devices:

@@ -50,7 +50,9 @@ _Document = dict[str, Any]
 @target_option
 @click.option("--asm", "assembly", is_flag=True, help="Show each kernel's assembly too.")
 @click.option(
-    "--group-size", metavar="SIZE", help="Estimate occupancy for these groups.  [default: the largest]"
+    "--group-size",
+    metavar="SIZE",
+    help="Estimate the occupancy for work-groups of this size.  [default: the largest]",
 )
 @sub_group_option
 @constant_option
@@ -73,11 +75,13 @@ def command(
     fp64: bool,
     as_json: bool,
 ) -> None:
-    """Show a module's kernels, constants and needs.
+    """Show a module's kernels, constants and requirements.
 
-    KERNEL is a name, mangled or not, or a unique part of one. It shows that kernel alone, with what each
-    parameter takes. No device is needed unless an option asks for a build and names no --target. The exit
-    status is 1 if a build fails.
+    FILE is SPIR-V, OpenCL C or an archive. KERNEL selects one kernel, by its mangled or demangled name or a
+    unique part of it, and also shows what each of its parameters takes.
+
+    No device is needed, unless an option asks for a build and there is no --target. The exit status is 1 if a
+    build fails.
     """
     source = rereadable(path, defines, include_dirs, fp64)
     info = reflect(source)
@@ -132,7 +136,8 @@ def _module(path: Path, info: ModuleInfo, names: list[str]) -> _Document:
 
 def _kernel(signature: Signature) -> _Document:
     readable = demangle(signature.name)
-    # A free function's mangled name holds its C++ parameters, which the module's own replace here.
+    # A free function's demangled name ends in its C++ parameter list. Drop that, since the parameters from
+    # the SPIR-V are shown instead.
     head = readable if signature.name.startswith("_ZTS") else readable.partition("(")[0]
     return {
         "name": signature.name,
@@ -305,7 +310,7 @@ def _ids(ids: list[int]) -> str:
 
 
 def _flat(value: object) -> str:
-    """As --constant takes it."""
+    """Format a constant's value in the form that --constant takes."""
     if isinstance(value, tuple):
         return ", ".join(f"({_flat(item)})" if isinstance(item, tuple) else _flat(item) for item in value)
     return f"{value:.7g}" if isinstance(value, float) else str(value).lower()

@@ -30,7 +30,7 @@ Examples:
 @click.command(cls=_launch.Command, context_settings=_launch.SETTINGS, epilog=_arguments.HELP + _EXAMPLES)
 @_launch.launch_options(
     click.option(
-        "--group-size", metavar="SIZE", help="Work-items in a group.  [default: the driver's choice]"
+        "--group-size", metavar="SIZE", help="The work-items in a work-group.  [default: the driver's choice]"
     ),
     click.option("--global-offset", metavar="SIZE", help="The first work-item's global id, such as 16,8."),
     sub_group_option,
@@ -41,13 +41,15 @@ Examples:
         "saves",
         metavar="[NAME=]FILE",
         multiple=True,
-        help="Save an output as .npy or as a picture. Without NAME, the only one that the kernel can write.",
+        help="Save an output as .npy or as a picture. NAME can be left out if the kernel writes only "
+        "one array.",
     ),
     click.option(
         "--repeats",
         metavar="N",
         type=click.IntRange(min=0),
-        help="Timed runs after the first. With 0, that one is timed.  [default: 10, or 0 with printf]",
+        help="The number of timed runs after the first. With 0, the first run is timed.  [default: 10, "
+        "or 0 with printf]",
     ),
     click.option(
         "--check-against", metavar="SELECTOR", help="Run on this device too, and compare the outputs."
@@ -81,9 +83,11 @@ def command(
 ) -> int:
     """Run a kernel, time it and check its output.
 
-    FILE is SPIR-V or OpenCL C. KERNEL is a name, mangled or not, or a unique part of one. Every run starts
-    from the same inputs. If a comparison finds a difference, or the kernel writes outside an array, the exit
-    status is 1 and no file changes.
+    FILE is SPIR-V or OpenCL C. KERNEL is a kernel's mangled or demangled name, or a unique part of it. Every
+    run starts from the same inputs.
+
+    If a comparison finds a difference, or the kernel writes outside an array, the exit status is 1 and no
+    output file is written.
     """
     _launch.survive_crashes()
     source = rereadable(path, defines, include_dirs, fp64, debug=bool(checked))
@@ -127,7 +131,8 @@ def command(
         if outputs is not None and expected:
             checks["--expect"] = tolerance.differences(outputs, expected)
         if outputs is not None and other:
-            # What a kernel computes can depend on its sizes, so the drivers don't each choose their own.
+            # A kernel's results can depend on its group and sub-group sizes, so give the second device the
+            # same sizes as the first.
             job.group_size = run.group_size
             if job.sub_group_size is None and run.kernel.sub_group_size in other.sub_group_sizes:
                 job.sub_group_size = run.kernel.sub_group_size
@@ -135,7 +140,8 @@ def command(
             checks[f"{other.name} ({other.selector})"] = tolerance.differences(outputs, theirs)
     failed = any(checks.values())
     if failed and files:
-        # One of them may be the reference, or an input, which the same command must find unchanged.
+        # An output file may also be this command's input or its --expect file. Overwriting it would change
+        # the result of running the command again.
         print_warning(f"The outputs differ, so nothing was written to {', '.join(map(str, files))}.")
     elif outputs:
         write_files({file: _pictures.encode(file, outputs[name]) for file, name in files.items()})
@@ -146,7 +152,7 @@ def command(
 
 
 def _files(workload: Workload, saves: Sequence[str]) -> dict[Path, str]:
-    """The output that goes to each file. What can't be saved is refused now, before the kernel runs."""
+    """Map each file to the name of its output. Refuse what can't be saved now, before the kernel runs."""
     files = []
     for name, file in map(_arguments.split, saves):
         if name is None:
@@ -167,7 +173,7 @@ def _files(workload: Workload, saves: Sequence[str]) -> dict[Path, str]:
 
 
 def _warn_if_same(device: l0py.Device, other: l0py.Device, selector: str) -> None:
-    """Such a comparison can show a race, but not that the device computes wrongly."""
+    """Warn if a device is compared with itself, which can show a race but not a wrong computation."""
     uuid = device.properties.uuid
     if other is device:
         print_warning(

@@ -48,7 +48,8 @@ def _check_picture(_context: click.Context, _option: click.Parameter, output: Pa
 
 def _save_picture(output: Path, pixels: NDArray[np.uint8], view: mandelbrot.View) -> None:
     if output.suffix.lower() == ".ppm":
-        # Only the reference file gets its CRLF header, which strict readers take for the first pixel's byte.
+        # The reference picture's header has CRLF line ends. Use them only for that view, because strict
+        # readers take the LF for the first byte of the pixels.
         write_file(output, mandelbrot.to_ppm(pixels, "\r\n" if view == _VIEW else "\n"))
     else:
         write_file(output, _pictures.encode(output, pixels))
@@ -77,9 +78,9 @@ _VERDICTS = {True: ", equal to the reference", False: ", NOT equal to the refere
     type=(float, float, float),
     metavar="LEFT TOP SCALE",
     default=(_VIEW.left, _VIEW.top, _VIEW.scale),
-    help="The first pixel's point, and the size of a pixel.",
+    help="The top left point in the complex plane, and the width of a pixel.",
 )
-@click.option("--iterations", default=_VIEW.iterations, help="The most that a pixel gets.")
+@click.option("--iterations", default=_VIEW.iterations, help="The most iterations for one pixel.")
 @click.option("--image/--buffer", default=None, help="What to draw into.  [default: an image, if possible]")
 @click.option("--runs", type=click.IntRange(min=1), default=10, help="Timed runs, after one to warm up.")
 @device_option
@@ -140,11 +141,11 @@ def _mandelbrot(
 def _mpi(output: Path, size: tuple[int, int], selector: str | None, as_json: bool) -> int:
     """Draw the Mandelbrot set on several MPI ranks.
 
-    Start it as `mpiexec -n 3 l0py sample mpi`. The ranks of a machine take its devices in turn.
+    Start it as `mpiexec -n 3 l0py sample mpi`. Each machine's devices are assigned to its ranks round-robin.
     """
     try:
         from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:  # The latter where mpi4py finds no MPI library.
+    except (ImportError, RuntimeError) as error:  # mpi4py raises RuntimeError if it finds no MPI library.
         raise click.ClickException(
             f"This sample needs mpi4py and an MPI library ({error}). Try: pip install mpi4py mpich"
         ) from None
@@ -194,7 +195,7 @@ def _ballot(selector: str | None, as_json: bool) -> int:
 
 
 def _save_filtered(output: Path, result: NDArray[np.float32], source: Path, values: NDArray[Any]) -> None:
-    """A picture that comes from a picture has its depth and its alpha channel, and is rounded as it was."""
+    """Save the result. A picture made from a picture keeps the source's bit depth and alpha channel."""
     bits = {"uint8": 8, "uint16": 16}.get(values.dtype.name)
     alpha = result.shape != values.shape
     if _pictures.file_format(output) and not _pictures.is_array(source):
@@ -213,7 +214,7 @@ def _save_filtered(output: Path, result: NDArray[np.float32], source: Path, valu
     type=float,
     nargs=9,
     metavar="C00 C01 ... C22",
-    help="The filter for SOURCE, row by row.  [default: the table's; for a picture, scaled to sum to 1]",
+    help="The filter for SOURCE, row by row.  [default: the sample's own, scaled to sum to 1 for a picture]",
 )
 @device_option
 @json_option
@@ -224,10 +225,10 @@ def _convolution(
     selector: str | None,
     as_json: bool,
 ) -> int:
-    """Filter with specialization constants.
+    """Apply a 3x3 filter whose coefficients are specialization constants.
 
-    SOURCE is a picture or a .npy array of any size, and gets a 3x3 filter. Without it, a small table is
-    filtered and checked with the coefficients in each of four layouts.
+    SOURCE is a picture or a .npy array of any size. Without it, the sample filters a small built-in table and
+    checks the result, with the coefficients in each of four memory layouts.
     """
     if source is None:
         if output or coefficients:
@@ -310,7 +311,7 @@ def _gemm(shape: tuple[int, int, int], runs: int, selector: str | None, as_json:
         timing = samples.time_launch(ctx, product.launch(c, ctx.from_numpy(a), ctx.from_numpy(b)), runs)
         check = gemm.compare(c.numpy(), a, b)
     seconds, numpy_seconds = timing.kernel or timing.host, gemm.time_numpy(a, b, runs)
-    # A wrong result has no rate. It is what a device that executes nothing gives.
+    # Report no rate for a wrong result. A device that executes nothing would otherwise look very fast.
     rate, numpy_rate = 2e-9 * m * n * k / seconds if check.passed else None, 2e-9 * m * n * k / numpy_seconds
     if not as_json:
         print_table(
@@ -344,7 +345,7 @@ def _gemm(shape: tuple[int, int, int], runs: int, selector: str | None, as_json:
 def _topology(selector: str | None, as_json: bool) -> int:
     """Size a launch to the hardware.
 
-    Shows how the device is built, and runs a kernel with the sizes that follow from it.
+    Shows the device's topology, and runs a kernel with the group and sub-group sizes recommended for it.
     """
     with l0py.Context(l0py.device(selector)) as ctx:
         figures = topology.figures(ctx.device)

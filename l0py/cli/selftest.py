@@ -18,7 +18,11 @@ from l0py.cli._selftest._report import report
 @click.command()
 @device_option
 @json_option
-@click.option("--full", is_flag=True, help="Run every check, each in its own process, for a report to send.")
+@click.option(
+    "--full",
+    is_flag=True,
+    help="Run every check, each in its own process, and print a report that you can share.",
+)
 @click.option(
     "--check",
     "chosen",

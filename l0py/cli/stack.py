@@ -12,7 +12,7 @@ from l0py.cli._options import json_option
 from l0py.cli._output import print_json, print_line, print_table
 
 
-# These two have a shell's statuses for the same mistakes.
+# These two errors exit with the statuses that a shell uses for the same mistakes.
 class _NotExecutable(click.ClickException):
     exit_code = 126
 
@@ -70,7 +70,7 @@ def command(
 
 
 def _locate(word: str) -> str:
-    """Looks on PATH, and then beside l0py itself, whose virtual environment may not be activated."""
+    """Find a program on PATH, or else beside l0py itself, whose virtual environment may not be activated."""
     if program := shutil.which(word) or shutil.which(word, path=sysconfig.get_path("scripts")):
         return program
     if os.sep in word and os.path.exists(word):

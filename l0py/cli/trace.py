@@ -16,7 +16,11 @@ _TIMES = ("total", "mean", "min", "max")
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
-    "--gaps", metavar="N", type=click.IntRange(min=0), default=5, help="Idle gaps to list for each device."
+    "--gaps",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=5,
+    help="How many of each device's longest idle gaps to list.",
 )
 @json_option
 def command(file: Path, gaps: int, as_json: bool) -> None:

@@ -51,9 +51,14 @@ Examples:
     click.option(
         "--group-sizes",
         metavar="LIST",
-        help="Such as 64,128 or 8x8,16x4.  [default: those from 16 to 1024 items]",
+        help="Work-group sizes to try, such as 64,128 or 8x8,16x4.  [default: sizes from 16 to 1024 "
+        "work-items]",
     ),
-    click.option("--sub-group-sizes", metavar="LIST", help="Such as 16,32.  [default: all of the device's]"),
+    click.option(
+        "--sub-group-sizes",
+        metavar="LIST",
+        help="Sub-group sizes to try, such as 16,32.  [default: all of the device's]",
+    ),
     click.option(
         "--sweep",
         "sweeps",
@@ -75,9 +80,17 @@ Examples:
         multiple=True,
         help="Build options to try. Give it once for each alternative, with '' for none.",
     ),
-    click.option("--where", metavar="CONDITION", help='Which to try, such as "tile <= group_x".'),
     click.option(
-        "--repeats", metavar="N", type=click.IntRange(min=1), default=10, help="Timed runs of each."
+        "--where",
+        metavar="CONDITION",
+        help='Try only the configurations that meet this condition, such as "tile <= group_x".',
+    ),
+    click.option(
+        "--repeats",
+        metavar="N",
+        type=click.IntRange(min=1),
+        default=10,
+        help="The number of timed runs of each configuration.",
     ),
     click.option(
         "--verify",
@@ -86,18 +99,28 @@ Examples:
         help="Check outputs with this file's function verify(outputs, configuration).",
     ),
     click.option(
-        "--max-trials", metavar="N", type=click.IntRange(min=1), help="Search with this many trials in all."
+        "--max-trials",
+        metavar="N",
+        type=click.IntRange(min=1),
+        help="Search with at most N trials, counting resumed ones.",
     ),
     click.option(
         "--max-seconds",
         metavar="SECONDS",
         type=click.FloatRange(min=0, min_open=True),
-        help="Search for this long in all.",
+        help="Search for at most this long, counting resumed trials.",
     ),
     click.option(
-        "--results", metavar="FILE.json", type=_launch.FILE, help="Save each trial here, and resume from it."
+        "--results",
+        metavar="FILE.json",
+        type=_launch.FILE,
+        help="Save each trial to this file, and resume from it if it exists.",
     ),
-    click.option("--no-check-contents", is_flag=True, help="Resume although the arrays hold other values."),
+    click.option(
+        "--no-check-contents",
+        is_flag=True,
+        help="Resume from --results even if the input arrays now hold other values.",
+    ),
     click.option(
         "--top", metavar="N", type=click.IntRange(min=0), default=10, help="Rows to show; 0 for all."
     ),
@@ -139,9 +162,12 @@ def command(
 ) -> None:
     """Find a kernel's fastest sizes, constants, macros and build options.
 
-    Tries every combination, or searches within --max-trials or --max-seconds, each from the same inputs. One
-    that crashes, hangs, or fails --expect or --verify is rejected. Without those two, so is one whose output
-    differs from the first that runs. The exit status is 1 if all are.
+    Tries every combination, or searches within the budget of --max-trials or --max-seconds. Every run starts
+    from the same inputs.
+
+    A configuration is rejected if it crashes, hangs, or fails --expect or --verify. Without those two
+    options, its output must match that of the first configuration that runs. The exit status is 1 if every
+    configuration is rejected.
     """
     source = named(*read_bytes(path))
     fixed, sweep_defines = _sweeps.macros(defines, macro_sweeps)
@@ -213,7 +239,7 @@ def command(
         else:
             _print(tuning, top or len(tuning.trials), heat_map if status == "ok" else None)
     if status == "wrong" or (heat_map and status != "ok"):
-        _ = tuning.best  # It raises, and says why there is none.
+        _ = tuning.best  # This raises an error that says why there is no best configuration.
 
 
 def _print(tuning: l0py.Tuning, most: int, heat_map: Path | None) -> None:
@@ -243,7 +269,7 @@ def _print(tuning: l0py.Tuning, most: int, heat_map: Path | None) -> None:
 
 
 def _as_options(tuning: l0py.Tuning) -> str:
-    """The best configuration, for `l0py run`."""
+    """The best configuration as options for `l0py run`."""
     best, swept = tuning.best.configuration, swept_by(tuning)
     words = ["--group-size", format_sizes(best.group_size)]
     if best.sub_group_size:

@@ -49,7 +49,7 @@ def test_sweep_in_which_nothing_is_right_fails(cli):
         ("--sweep tile=1,2", 1, "no constant 'tile'"),
         ("--where tile>1", 2, "Known names"),
         ("--group-sizes big", 2, "'big'"),
-        ("--group-sizes group_x*2", 2, "which it decides"),
+        ("--group-sizes group_x*2", 2, "which is the very size that it sets"),
         ("--sweep-define TILE", 2, "NAME=LIST"),
         ("--sweep-define TILE=1,2", 1, "already compiled"),
         ("--results absent/r.json", 1, "absent/r.json"),

@@ -43,10 +43,10 @@ CHECKS: dict[str, Callable[[CheckRun], str]] = {
 
 
 def serve(name: str, selector: str | None, channel: int) -> None:
-    """Runs a check, and writes what it learns to the file descriptor `channel` as lines of JSON.
+    """Run one check, and write its progress and result to the file descriptor `channel`, as lines of JSON.
 
-    Each line is written at once, so that it survives a crash. The process then ends in the ordinary way,
-    because a driver that hangs or crashes at exit should fail the check too.
+    Lines are not buffered, so they survive a crash. The process then exits normally instead of through
+    os._exit, because a driver that hangs or crashes at exit should fail the check too.
     """
 
     def tell(**news: object) -> None:
@@ -71,7 +71,7 @@ def serve(name: str, selector: str | None, channel: int) -> None:
 
 
 def _describe(device: l0py.Device) -> dict[str, Any]:
-    """Only what is the same for every card of a model. The UUID and the bus address stay out."""
+    """Describe the device's model. Leave out what identifies one card, such as its UUID and bus address."""
     properties = device.properties
     return {
         "device": device.name,

@@ -1,7 +1,7 @@
-"""What the checks share.
+"""Helpers for the checks.
 
-A check is a function of a `CheckRun`. It returns a line on what it compared, or raises. Its waits need no
-timeout, because its process has one, and the report then names the step that it had reached.
+A check is a function that takes a `CheckRun`. It returns a line that says what it compared, or it raises. Its
+waits need no timeout: its whole process has one, and the report names the step at which it hung.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ Commands = l0py.ImmediateList | l0py.CommandList
 Kind = Literal["device", "host", "shared"]
 
 LIST_KINDS = ("immediate", "recorded")
-# Steps of `advance` that last long enough for a command which fails to wait for them to get ahead.
+# A number of steps for the kernel `advance` that takes long enough to expose a missing wait: a later command
+# that fails to wait would overtake the kernel.
 SLOW = 200_000
 _MULTIPLIER, _INCREMENT = 1664525, 1013904223
 
@@ -36,7 +37,7 @@ class CheckSkippedError(Exception):
 
 
 class CheckRun:
-    """One check's context on a device, and its line to the report."""
+    """What a check runs with: a context, a device, and `tell`, which sends fields to the report."""
 
     def __init__(self, ctx: l0py.Context, tell: Callable[..., None], device: l0py.Device | None = None):
         self.ctx = ctx
@@ -44,7 +45,7 @@ class CheckRun:
         self.tell = tell
 
     def step(self, text: str) -> None:
-        """Says what is about to be done, for the case that it fails, crashes or hangs."""
+        """Record what the check is about to do, so that the report can name the step that failed."""
         self.tell(step=text)
 
     def require(self, feature: str) -> None:
@@ -75,7 +76,7 @@ class CheckRun:
     def commands(
         self, list_kind: str = "immediate", *, wait: bool = True, in_order: bool = True, **placement: Any
     ) -> Iterator[Commands]:
-        """A new list. By the end of the block its commands are submitted, and with `wait`, finished."""
+        """Yield a new list. When the block ends, its commands are submitted and, with `wait`, finished."""
         if list_kind == "immediate":
             with self.ctx.immediate_list(in_order=in_order, device=self.device, **placement) as now:
                 yield now
@@ -93,7 +94,7 @@ class CheckRun:
 
 
 class TrackedBuffer:
-    """A buffer, and what it must hold once the commands given so far have run in the order of the calls."""
+    """A buffer, and the values that it must hold if its commands run in the order they were appended."""
 
     SIZE = 64
 
@@ -104,7 +105,7 @@ class TrackedBuffer:
         self._changes = 0
 
     def change(self, commands: Commands, steps: int = 1, **events: Any) -> None:
-        """Appends a launch whose result depends on the old contents. A copy engine overwrites one element."""
+        """Append a launch whose result depends on the old contents, or on a copy engine a small copy."""
         self._changes += 1
         if commands.engine.compute:
             commands.launch(self._kernel, self.buffer, steps, self._changes, global_size=self.SIZE, **events)
@@ -119,7 +120,7 @@ class TrackedBuffer:
 
 
 def advanced(values: NDArray[np.uint32], steps: int, value: int) -> NDArray[np.uint32]:
-    """What the kernel `advance` makes of the values. The increments add up to a geometric series."""
+    """Compute the result of the kernel `advance` in closed form: its increments form a geometric series."""
     power = pow(_MULTIPLIER, steps, (_MULTIPLIER - 1) << 32)
     offset = _INCREMENT * (power - 1) // (_MULTIPLIER - 1) + value
     return values * np.uint32(power % 2**32) + np.uint32(offset % 2**32)
@@ -129,7 +130,7 @@ _random = np.random.default_rng(0)
 
 
 def noise(count: int) -> NDArray[np.uint32]:
-    """Other values at each call, so that stale memory can't pass for a result."""
+    """Random values that differ at each call, so that stale memory can't be mistaken for a result."""
     return _random.integers(2**32, size=count, dtype=np.uint32)
 
 

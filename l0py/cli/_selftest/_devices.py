@@ -27,7 +27,7 @@ def tiles(run: CheckRun) -> str:
 
 
 def _cooperate(run: CheckRun, members: Sequence[l0py.Device], noun: str) -> str:
-    """One member computes, and another continues from its result once an event says that it is there."""
+    """For each pair of devices, compute on one, and continue on the other after waiting for an event."""
     run.step(f"a context of {len(members)} {noun}s")
     ctx, direct = l0py.Context(members), 0
     runs = [CheckRun(ctx, run.tell, member) for member in members]

@@ -1,4 +1,4 @@
-"""Checks of launches: that they execute, print, are timed rightly, and what they cost."""
+"""Checks that launches execute, print and are timed correctly, and measures their cost."""
 
 import os
 import tempfile
@@ -24,7 +24,7 @@ from l0py.cli._selftest._common import (
 )
 from l0py.samples._common import shipped_module
 
-_CLOCK_ERROR = 0.02  # The share by which a device's clock may differ from the host's.
+_CLOCK_ERROR = 0.02  # The fraction by which a device's clock may differ from the host's.
 _CLOCK_SLACK = 1e-4  # Seconds.
 
 
@@ -79,14 +79,14 @@ def launches(run: CheckRun) -> str:
 
 
 def printf(run: CheckRun) -> str:
-    from ml_dtypes import bfloat16  # It can take a second, which the other checks' processes are spared.
+    from ml_dtypes import bfloat16  # Imported here: it can take a second, and other checks don't need it.
 
     ctx = run.ctx
     show = ctx.load_module(shipped_module("bfloat16_print")).kernel("show")
     now, queue = ctx.immediate_list(), ctx.queue()
 
     with tempfile.TemporaryFile() as output:
-        os.dup2(output.fileno(), 1)  # For good: this process prints nothing else.
+        os.dup2(output.fileno(), 1)  # Never undone, since this process prints nothing else.
         for a, wait in enumerate(("an immediate list", "an event", "a fence", "a queue"), start=3):
             run.step(f"output by the end of a wait for {wait}")
             start = os.fstat(1).st_size
@@ -106,7 +106,7 @@ def printf(run: CheckRun) -> str:
 
 
 def timestamps(run: CheckRun) -> str:
-    """The host reads its clock before and after each command, so its bounds hold on a busy machine too."""
+    """Check device times against host times taken around each command, which hold on a busy machine too."""
     data = TrackedBuffer(run)
 
     def timed(commands: l0py.ImmediateList, steps: int) -> tuple[float, l0py.Event, float]:

@@ -20,8 +20,9 @@ from l0py.cli._selftest._common import (
     noise,
 )
 
-# In elements of four bytes. Intel's driver makes small copies on the host, up to limits of 128 bytes to
-# 10 MiB that depend on the two ends. One size is below all those limits, one among them and one above.
+# In elements of four bytes. Intel's driver does a small copy on the host instead of the device. Its limit is
+# from 128 bytes to 10 MiB, depending on the kinds of memory. One size is below all those limits, one is among
+# them and one is above.
 _COPY_SIZES = (3, 5_001, 2_700_001)
 _LARGE = (4 << 30) + (1 << 20)
 _ROOM = 6 << 30
@@ -127,7 +128,10 @@ def _pixels(image: l0py.Image) -> NDArray[Any]:
 
 
 def large_buffers(run: CheckRun) -> str:
-    """It touches only a few places. An offset that is cut to 32 bits lands on one of the others."""
+    """Check a few small windows of a buffer over 4 GiB.
+
+    They are placed so that an offset that is truncated to 32 bits lands in another window.
+    """
     if run.device.properties.max_alloc_size < _LARGE:
         run.require("large_allocations")
     if (room := _room(run.device)) < _ROOM:

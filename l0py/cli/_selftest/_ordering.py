@@ -19,7 +19,7 @@ from l0py.cli._selftest._common import (
 
 
 def list_order(run: CheckRun) -> str:
-    """A slow launch comes first each time, so a later command that doesn't wait for it spoils the result."""
+    """Each case starts with a slow launch, so a later command that fails to wait gives a wrong result."""
     ctx, data = run.ctx, TrackedBuffer(run)
     for list_kind in LIST_KINDS:
         run.step(f"launches and a copy on one {list_kind} list")

@@ -1,4 +1,4 @@
-"""Takes what could identify a person out of text that a driver, a compiler or an exception wrote."""
+"""Removes what could identify a person or a machine from the output of drivers, compilers and exceptions."""
 
 import contextlib
 import os
@@ -6,14 +6,15 @@ import pwd
 import re
 import socket
 
-# In this order. They would rather take too much than too little.
+# These are applied in order. They err on the side of removing too much.
 _PATTERNS = {
-    # A path can contain spaces, so this takes a whole quotation, or else all up to the line's last slash.
+    # A path can contain spaces, so match a whole quoted string, or else up to the line's last slash.
     r"""(?<!\w)(['"`])[^'"`\n]*/[^\s/][^\n]*?\1""": "<path>",
     r"[^\s(]*(?:/[^\s/]|[A-Z]:\\)(?:.*[/\\](?=\S))?\S*": "<path>",
     r"\S+@\S+": "<address>",
     r"\b(?:serial(?:[ _-]?(?:number|no)\b)?|uuid|luid)\W+\S+": "<id>",
-    # UUIDs, and network and bus addresses. A pointer goes too, but a driver's result code has only 8 digits.
+    # UUIDs, and network and bus addresses. This matches pointers too, but not a driver's result code, which
+    # has only 8 digits.
     r"\b[0-9a-f]{2,}(?:[:-]+[0-9a-f]+){2,}\b|\b(?:0x)?[0-9a-f]{12,}\b|\b\d{1,3}(?:\.\d{1,3}){3}\b": "<id>",
 }
 

@@ -13,7 +13,7 @@ from l0py.cli._output import print_json, print_line
 from l0py.cli._selftest._checks import CHECKS, FIRST
 from l0py.cli._selftest._runner import run_checks
 
-# What the checks find out. Each stays None if its check fails first, or isn't chosen.
+# The report's fields that checks fill in. Each stays None if its check fails early or isn't chosen.
 _FACTS = (
     *("device", "type", "backend", "driver_version", "api_version", "loader_version"),
     *("hardware", "executed", "launch_cost"),
@@ -65,7 +65,7 @@ def _software() -> dict[str, Any]:
         "python_version": platform.python_version(),
         "system": {
             "distribution": distribution,
-            # Whoever builds a kernel can add any text to its number.
+            # Keep only the number: whoever builds a Linux kernel can append any text, such as a name.
             "linux_version": re.split(r"[^\d.]", platform.release())[0],
             "wsl": Path("/dev/dxg").exists(),
             "kernel_drivers": sorted({driver.resolve().name for driver in drivers}),

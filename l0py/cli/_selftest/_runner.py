@@ -1,4 +1,4 @@
-"""Runs each check in a child process. This process starts no driver, so no driver can stop the report."""
+"""Runs each check in a child process. The parent starts no driver, so a crash can't stop the report."""
 
 import contextlib
 import json
@@ -27,7 +27,8 @@ def run_checks(
 ) -> Iterator[dict[str, Any]]:
     """Yields each check's entry in the report, and adds what the checks learn of the machine to `facts`."""
     with tempfile.TemporaryDirectory() as cache:
-        # An empty cache makes the compiler part of the test. A trace would change every command.
+        # An empty cache makes sure that the compiler is tested too. Tracing is off because it changes every
+        # command.
         environment = {**os.environ, "L0PY_CACHE_DIR": cache}
         environment.pop("L0PY_TRACE", None)
         obstacle = None
@@ -47,7 +48,7 @@ def _run(
     name: str, selector: str | None, timeout: float, environment: dict[str, str], facts: dict[str, Any]
 ) -> dict[str, Any]:
     start = time.perf_counter()
-    # These are files because reading a pipe would wait for a child that can't be killed.
+    # Use files instead of pipes: reading a pipe would block forever on a child that can't be killed.
     with tempfile.TemporaryFile() as channel, tempfile.TemporaryFile() as output:
         child = subprocess.Popen(
             [sys.executable, "-P", "-c", _CHILD, json.dumps([sys.path, [name, selector, channel.fileno()]])],
@@ -83,7 +84,7 @@ def _run(
 
 
 def _wait(child: "subprocess.Popen[bytes]", timeout: float) -> str | None:
-    """Waits for the child's end. Returns what was wrong with that end, if anything."""
+    """Wait for the child to exit. Return how it failed, or None if it exited with status 0."""
     try:
         status = child.wait(timeout)
     except subprocess.TimeoutExpired:
