@@ -72,9 +72,10 @@ class Reading(NamedTuple):
 
 
 class Bench:
-    """A trial calls `select`, `bind`, and then `run` and `read`. No method calls a function of the user's.
+    """Builds, launches and reads back one configuration at a time.
 
-    So a `Worker` can pass the same calls on to a bench in another process.
+    A trial calls `select`, `bind`, and then `run` and `read`. No method calls a function that the user
+    supplied, so a `Worker` can forward the same calls to a Bench in another process.
     """
 
     _built: BuiltKernel
@@ -91,7 +92,8 @@ class Bench:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, KeyboardInterrupt):
             self._workload.abandon()
-        elif not isinstance(error, TimeoutError | DeviceLostError):  # Then the device takes no more copies.
+        # After those two errors, the device can't run the copies that restore the inputs.
+        elif not isinstance(error, TimeoutError | DeviceLostError):
             self._workload.restore()
 
     def executes(self) -> bool:
@@ -101,7 +103,7 @@ class Bench:
         return self._workload.checked_expectations(expected)
 
     def build_ahead(self, builds: Sequence[Build]) -> None:
-        """Child processes build these side by side. All have ended before a kernel is timed."""
+        """Build these in parallel, in child processes. All of them finish before any kernel is timed."""
         with ThreadPoolExecutor(len(builds)) as pool:
             outcomes = list(pool.map(functools.partial(self._build, isolated=True), builds))
         for build, outcome in zip(builds, outcomes, strict=True):
@@ -143,7 +145,7 @@ class Bench:
         sizes: Mapping[str, Any],
         timeout: Any,
     ) -> None:
-        """Runs a checked build once, which raises KernelError for a fault. The selection stays as it was."""
+        """Run a checked build once, raising KernelError on a fault. The selected build stays selected."""
         build = build._replace(key=(build.key, checked))
         outcome = self._kept.get(build.key) or self._build(build, self._isolated, checked)
         self._keep(build, outcome)

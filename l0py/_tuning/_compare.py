@@ -1,4 +1,4 @@
-"""Says where two results differ, and by how much."""
+"""Compares outputs with expected values, and says where and by how much they differ."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from l0py._errors import ArgumentError
 
-_DEFAULT_RTOL = {2: 1e-2, 4: 1e-5, 8: 1e-12}  # By the size of a real number.
+_DEFAULT_RTOL = {2: 1e-2, 4: 1e-5, 8: 1e-12}  # By the size of the floating-point type, in bytes.
 _MOST_PLACES = 5
 
 
@@ -43,7 +43,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Real numbers may be `atol + rtol * abs(expected)` apart, integers `atol`. NaN equals NaN."""
+    """Floats may differ by `atol + rtol * abs(expected)`, and integers by `atol`. NaN equals NaN."""
 
     rtol: float | None
     atol: float
@@ -71,7 +71,7 @@ class Tolerance:
             wide = np.result_type(np.float64, *(np.complex128 for a in (got, wanted) if a.dtype.kind == "c"))
             scale = np.abs(wanted.astype(wide))
             if got.dtype.kind in "iu" and wanted.dtype.kind in "biu":
-                # Doubles can't tell neighbouring 64-bit integers apart.
+                # Subtract as integers, because float64 can't tell neighbouring 64-bit integers apart.
                 low, high = got.astype(np.uint64), wanted.astype(np.uint64)
                 errors = np.where(got > wanted, low - high, high - low).astype(np.float64)
             else:

@@ -1,4 +1,4 @@
-"""Constants, arguments and configurations as JSON values."""
+"""Converts constants, arguments and configurations to and from JSON values, for results files."""
 
 import hashlib
 import json
@@ -17,7 +17,11 @@ from l0py.core.program._arguments import Local
 
 
 def encoded(value: object) -> Any:
-    """JSON has no infinity or NaN. They become {"float": "inf"}, which no C struct can be taken for."""
+    """Convert to a JSON value.
+
+    JSON has no infinity or NaN, so they become {"float": "inf"} and the like. That can't be mistaken for a
+    struct, because no C struct has a member named `float`.
+    """
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -36,12 +40,12 @@ def decoded(value: Any) -> Any:
 
 
 def canonical(value: object) -> str:
-    """A text that is the same for a value, and for that value read back from a file."""
+    """Return a text for comparing values, which stays the same after a round trip through a results file."""
     return json.dumps(encoded(value), sort_keys=True)
 
 
 def checked(value: Any, *kinds: type | None) -> Any:
-    """The value from a file, if it is of one of these types."""
+    """Return a value that was read from a file, or raise ValueError if it has none of these types."""
     if (None if value is None else type(value)) not in kinds:
         raise ValueError(f"{str(value)[:40]} is of the wrong type")
     return value
@@ -66,7 +70,7 @@ def decoded_configuration(entry: Any) -> Configuration:
 
 
 def outline(argument: object) -> Any:
-    """An argument without the contents of its memory. That of a function is null."""
+    """Describe an argument by its type and shape, without its contents. A function gives None."""
     match argument:
         case tuple() | list():
             return list(map(outline, argument))
@@ -93,7 +97,7 @@ def outline(argument: object) -> Any:
 
 
 def contents_digest(argument: object, timeout: float | None) -> str | None:
-    """The SHA-256 of all the memory in an argument, if there is any."""
+    """The SHA-256 of the contents of an argument's arrays, buffers and images, or None if it has none."""
     digest, found = hashlib.sha256(), False
     for array in _arrays(argument, timeout):
         digest.update(array.tobytes())
@@ -110,7 +114,7 @@ def _arrays(argument: object, timeout: float | None) -> Iterator[np.ndarray[Any,
             yield from _arrays(array, timeout)
         case Buffer() | Image():
             yield from _arrays(argument.numpy(timeout), timeout)
-        case np.ndarray() if argument.dtype.names:  # A record's padding is undefined.
+        case np.ndarray() if argument.dtype.names:  # Go field by field, since padding is undefined.
             yield from _arrays([argument[name] for name in argument.dtype.names], timeout)
         case np.ndarray():
             yield argument

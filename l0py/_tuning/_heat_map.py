@@ -1,4 +1,4 @@
-"""Draws the times of a sweep."""
+"""Draws the times of a sweep as a heat map."""
 
 import io
 import math
@@ -14,7 +14,7 @@ from l0py._names import demangle
 from l0py._text import format_seconds, plain
 from l0py._tuning._trials import Swept, Trial, describe, phrases
 
-# From fastest to slowest. Lightness falls all the way, so that the order shows without colour.
+# The colours from fastest to slowest. They get steadily darker, so the order shows in greyscale too.
 _SCALE = np.array([(255, 246, 170), (150, 215, 150), (50, 160, 170), (45, 90, 150), (35, 30, 85)])
 _INK, _REJECTED, _BEST = (25, 25, 25), (232, 232, 232), (215, 50, 30)
 _PAD, _LINE, _CELL_HEIGHT, _BAR_WIDTH = 20, 20, 32, 300
@@ -29,7 +29,7 @@ def picture_format(path: Path) -> str:
 
 
 def save(path: Path, kernel: str, caption: str, trials: Sequence[Trial], best: Trial, swept: Swept) -> None:
-    """`trials` are in the order in which they were tried, which rows and columns follow."""
+    """Write the heat map. `trials` are in the order they were tried, and rows and columns keep that order."""
     kind, file = picture_format(path), io.BytesIO()
     _draw(kernel, caption, trials, best, swept).save(file, kind)
     write_file(path, file.getvalue())
@@ -38,7 +38,11 @@ def save(path: Path, kernel: str, caption: str, trials: Sequence[Trial], best: T
 def _grid(
     trials: Sequence[Trial], swept: Swept
 ) -> tuple[list[_Label], list[_Label], dict[tuple[_Label, _Label], Trial]]:
-    """Group sizes against builds, with the longer list down the side. One build has x against y."""
+    """Return the row labels, the column labels, and the trial in each cell.
+
+    One axis has the group sizes and the other the builds, with the longer list as rows. If there is only one
+    build, the axes are the group's x and y instead.
+    """
     cells: dict[tuple[_Label, _Label], Trial] = {}
     for trial in trials:
         group, *build = map(plain, phrases(trial.configuration, swept))

@@ -1,4 +1,4 @@
-"""Decides whether a configuration is right, and how fast."""
+"""Runs one configuration, decides whether its output is right, and times it."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ from l0py.core.program._checked import Checked
 
 Verifier: TypeAlias = Callable[[dict[str, NDArray[Any]], Configuration], bool | np.bool_ | None]
 
-# Without a timeout, a worker's run has hung after this many seconds. Once a right trial has been timed, the
-# limit is a multiple of the best time, plus a margin.
+# If the user gave no timeout, a run in a worker counts as hung after _FIRST_PATIENCE seconds. Once a correct
+# trial has been timed, the limit is a multiple of the best time, plus a margin.
 _FIRST_PATIENCE, _PATIENCE_FACTOR, _PATIENCE_MARGIN = 300.0, 100, 30.0
 
 
@@ -39,7 +39,7 @@ class Launch:
     round_up: bool
 
     def at(self, configuration: Configuration) -> tuple[dict[int, object], dict[str, Any]]:
-        """The values of the arguments that are functions, and the sizes as `bind` takes them."""
+        """Return the values of the arguments that are functions, and the sizes in the form `bind` takes."""
         values, size = evaluated(self.arguments, configuration), configuration.group_size
         extent = self.extent(configuration) if callable(self.extent) else self.extent
         if self.is_global:
@@ -48,7 +48,10 @@ class Launch:
 
 
 def launch_outline(values: Mapping[int, object], sizes: Mapping[str, Any]) -> dict[str, Any]:
-    """What a results file keeps of `Launch.at`, to notice that a function now gives something else."""
+    """Summarize the result of `Launch.at` for the results file.
+
+    A resumed sweep compares it, to notice if one of the user's functions now returns something else.
+    """
     size = extent_outline(sizes.get("global_size", sizes.get("groups")))
     return {"size": size, "arguments": {str(index): outline(value) for index, value in values.items()}}
 
@@ -60,20 +63,20 @@ def extent_outline(extent: object) -> Any:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A trial, and what a later run needs in order to carry on from it."""
+    """A trial, and what a later run needs in order to resume from it."""
 
     trial: Trial
     launch: dict[str, Any] | None = None
     clock: Literal["device", "host"] = "device"
     cost: float = 0.0
-    """The seconds that it took of the budget."""
+    """The seconds that the trial used of the `max_seconds` budget."""
     timeout: float | None = None
-    """The timeout that it ran past, if it did."""
+    """The timeout that the trial exceeded, or None if it didn't time out."""
 
 
 @dataclass
 class Judge:
-    """Runs configurations, and holds what their output must be."""
+    """Runs configurations, and checks their output against `expected`, `verify` or the reference."""
 
     bench: Bench | Worker
     source: KernelSource
@@ -124,14 +127,15 @@ class Judge:
             return self._failure(error)
         self._outcome = Outcome(Trial(configuration=configuration, status="failed", properties=properties))
         if self.check_arguments:
-            # No configuration can mend these, so the sweep ends here rather than after every build.
+            # Wrong arguments fail in every configuration, so raise now instead of after trying them all.
             self.bench.bind({}, {"groups": 1, "group_size": module.signature.required_group_size or 1})
             self.check_arguments = False
         try:
             values, sizes = self.launch.at(configuration)
             self._outcome = replace(self._outcome, launch=launch_outline(values, sizes))
             if self.checked:
-                # A checked run is far slower than the best time, so that gives it no limit.
+                # A checked run is far slower than a plain one, so don't derive its limit from the best time
+                # alone.
                 limit = self._patience(_FIRST_PATIENCE)
                 self.bench.check(Build.of(configuration, module), self.checked, values, sizes, limit)
             self.bench.bind(values, sizes)
@@ -160,6 +164,7 @@ class Judge:
         return self._verdict(status="ok", times=times)
 
     def _patience(self, least: float = 0) -> Any:
+        """The time limit for one run, in seconds, or None for no limit."""
         if self.timeout is not None or not isinstance(self.bench, Worker):
             return self.timeout
         if self.best_seconds == math.inf:
@@ -182,7 +187,7 @@ class Judge:
         outputs, varying, overrun = self.bench.read()
         if overrun:
             if isinstance(self.bench, Worker):
-                self.bench.stop()  # It may have written over the inputs too.
+                self.bench.stop()  # The kernel may have corrupted the worker's other memory too.
             return overrun
         if self.expected is None and not self.verify:
             if varying and varying == outputs.keys():
@@ -197,7 +202,7 @@ class Judge:
         return _objection(self.verify, outputs, configuration) if self.verify else None
 
     def _recover_reference(self, reference: Configuration) -> None:
-        """A results file holds no outputs, so a resumed sweep launches its reference once more."""
+        """Run the reference configuration again when a sweep resumes, as results files hold no outputs."""
         module = self.source.first_compiled([reference.defines])
         self._start()
         try:
@@ -211,7 +216,7 @@ class Judge:
 
 
 class _MisuseError(ArgumentError):
-    """A mistake in the call, which is no fault of the configuration that showed it."""
+    """A mistake in the call of `tune`. It ends the sweep, instead of failing one configuration."""
 
 
 def _without(outputs: Mapping[str, NDArray[Any]], names: set[str]) -> dict[str, NDArray[Any]]:

@@ -31,10 +31,12 @@ def load_tuned(
     include_dirs: Folders = (),
     device: Device | None = None,
 ) -> tuple[Kernel, Configuration]:
-    """Build a kernel in the best configuration that `tune` saved, and return it with that configuration.
+    """Build a kernel with the best configuration that `tune` saved. Return the kernel and the configuration.
 
-    `results` is a file, or several, of which the first for this kernel and this model of device is taken. If
-    there is none, ArgumentError says how each differs. `source` and `include_dirs` are as for `tune`.
+    `results` is the path of a results file, or a list of paths. The first file that was made for this kernel
+    and this model of device is used. `source` and `include_dirs` are as for `tune`.
+
+    Raises `ArgumentError` if no file matches. The message says how each one differs.
     """
     paths = (
         [results]
@@ -68,7 +70,7 @@ def load_tuned(
 
 
 class _UnsuitableError(Exception):
-    """Its text says what a file holds in place of the results that are wanted."""
+    """A results file doesn't match. The message says what it holds instead."""
 
 
 def _best(
@@ -76,12 +78,13 @@ def _best(
 ) -> tuple[Configuration, Compiled]:
     built, model = stored.identity["kernel"], _store.device_identity(device)
     if is_intel_gpu(device) and model["device_id"]:
-        # Intel's driver calls a new GPU by its number, and a later driver by its product name.
+        # Compare by id and ignore the name. Intel's driver names a new GPU by its PCI id at first, and later
+        # releases use the product name.
         model["name"] = stored.identity["device"].get("name")
     if found := stored.mismatch({"device": model}):
         raise _UnsuitableError(f"holds the results of {found[1]}")
     another = _UnsuitableError(f"holds the results of another kernel, {built['name']}")
-    try:  # Another kernel's options and macros need not work for this one, so its name goes first.
+    try:  # Compare names first: another kernel's options and macros may not even compile with this source.
         find_kernel([built["name"]], kernel)
     except ArgumentError:
         raise another from None
@@ -93,6 +96,7 @@ def _best(
         raise _UnsuitableError("has no configuration that is known to be right")
     best = min(right, key=lambda trial: trial.seconds or 0).configuration
     module = code.first_compiled([best.defines])
-    if module.signature.name != built["name"]:  # What was asked for is only a part of that name.
+    # The name that was asked for is part of the stored name, but selects another kernel in this module.
+    if module.signature.name != built["name"]:
         raise another
     return best, module

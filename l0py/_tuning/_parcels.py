@@ -16,7 +16,7 @@ from l0py.core.program._arguments import Local
 
 
 class ImmovableError(ArgumentError):
-    """A copy of the arguments would not mean the same."""
+    """The arguments can't be copied to another process without changing their meaning."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)

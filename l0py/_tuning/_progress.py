@@ -1,4 +1,4 @@
-"""A bar on the terminal while a sweep runs."""
+"""Shows a progress bar on the terminal while a sweep runs."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from l0py._text import plain
 
 @contextlib.contextmanager
 def progress_bar(kernel: str, shown: bool) -> Iterator[Callable[[float, int], None]]:
-    """Gives a function that takes the share of the work that is done, and the number of trials."""
+    """Yield a function that updates the bar, given the fraction that is done and the number of trials."""
     from rich import progress
     from rich.console import Console
 
@@ -24,7 +24,7 @@ def progress_bar(kernel: str, shown: bool) -> Iterator[Callable[[float, int], No
         progress.TimeRemainingColumn(),
         console=console,
         transient=True,
-        auto_refresh=False,  # Its thread would compete with a kernel that runs on the CPU.
+        auto_refresh=False,  # The refresh thread would disturb the timing of a kernel on the CPU.
     ) as bar:
         task = bar.add_task(f"Tuning {plain(demangle(kernel))[-30:]}", total=1, trials=0)
         yield lambda share, trials: bar.update(task, completed=share, trials=trials, refresh=True)

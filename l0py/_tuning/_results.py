@@ -1,4 +1,4 @@
-"""What a sweep finds."""
+"""The public Tuning class, which holds the result of a sweep, and its ranked table."""
 
 from __future__ import annotations
 
@@ -25,11 +25,14 @@ class Tuning:
     kernel: str
     device: Device
     trials: tuple[Trial, ...]
-    """The right ones, fastest first, and then the others."""
+    """Every trial: those with correct output first, from fastest to slowest, and then the others."""
     reference: Configuration | None
-    """The configuration whose output the others had to match; None with `expected` or `verify`."""
+    """The configuration whose output the others had to match. It is None with `expected` or `verify`."""
     clock: Literal["device", "host"]
-    """`host` only where the driver has no timestamps. Such times include the submission."""
+    """The source of the times. It is `host` only if the driver has no timestamps.
+
+    Host times include the cost of submitting the launch.
+    """
     resumed: int = 0
     """How many of the trials came from the results file."""
     _swept: tuple[Any, ...] = ()
@@ -39,14 +42,14 @@ class Tuning:
 
     @property
     def best(self) -> Trial:
-        """The fastest right trial. Raises `l0py.Error` if there is none."""
+        """The fastest trial with correct output. Raises `l0py.Error` if there is none."""
         first = self.trials[0]
         if first.status != "ok":
             raise Error(f"No configuration is known to be right: {first.reason.rstrip('.')}.")
         return first
 
     def save_heat_map(self, path: str | os.PathLike[str]) -> None:
-        """Draw every trial's time into a picture, in the format that the suffix names, such as .png."""
+        """Save a heat map of every trial's time. The path's suffix, such as .png, selects the format."""
         from l0py._tuning._heat_map import save
 
         caption = f"Median {self.clock} time on {self.device.name}"
@@ -64,7 +67,7 @@ def swept_by(tuning: Tuning) -> Swept:
 
 
 def report(tuning: Tuning, most: int, width: int | None) -> str:
-    """The ranking and the rejects, each cut off after `most` rows."""
+    """Format a table of the ranked trials and one of the rejected ones, each with at most `most` rows."""
     passed = [trial for trial in tuning.trials if trial.status in ("ok", "untested")]
     rejected = tuning.trials[len(passed) :]
     columns = [heading for heading, _ in settings(tuning.trials[0].configuration, swept_by(tuning))]

@@ -1,10 +1,11 @@
-"""Chooses what to try next, when a budget allows only a part of the grid.
+"""Chooses which configuration to try next, when the budget covers only part of the grid.
 
-After a random sample, the search descends from the best place in it. It bisects along one axis at a time, and
-tries the neighbouring group sizes. When none of that helps, it steps along two axes at once, which follows
-a constraint such as a limit on a product. At a local minimum, it samples again and descends from there.
+The search takes a random sample, and then descends from the sample's best place. It bisects along one axis at
+a time, and tries the neighbouring group sizes. When neither helps, it steps along two axes at once, which
+lets it follow a constraint such as a limit on the product of two tile sizes. At a local minimum, it takes a
+new sample and descends from that.
 
-It knows indices and costs only. Its choices follow from those and a fixed seed.
+The search sees only indices and costs. Its seed is fixed, so the same costs give the same choices.
 """
 
 import itertools
@@ -16,16 +17,18 @@ from typing import NamedTuple, TypeAlias
 Point: TypeAlias = tuple[int, ...]
 Group: TypeAlias = tuple[int, int, int]
 
-# A grid of up to this size is shuffled, so that nothing in it is missed. A larger one gets this many draws.
+# A grid of up to this many points is shuffled, so that none is missed. A larger grid is sampled this many
+# times.
 _MOST_DRAWS = 100_000
-# The first sample takes this share of the budget, but from one to this many trials for each axis.
+# The first sample takes this fraction of the budget, but at least 1 and at most 10 trials per axis.
 _SAMPLE_SHARE, _SAMPLES_PER_AXIS = 0.25, 10
-# A short axis may have no order, as with a list of options, so all its values are tried.
+# Every value is tried on an axis of up to this length. Its values may have no order, as in a list of build
+# options, and bisection would then be meaningless.
 _SHORT_AXIS = 5
 
 
 class Place(NamedTuple):
-    """A build, as an index on each axis, and a group size for it."""
+    """One configuration: a `point`, with an index on each axis, that selects a build, and a group size."""
 
     point: Point
     group: Group
@@ -46,10 +49,11 @@ def scattered(shape: Sequence[int], chance: random.Random | None = None) -> Iter
 
 
 class Search:
-    """Yields places to try, and never one that is in `costs`.
+    """Iterates over the places to try, skipping any that is already in `costs`.
 
-    The caller enters each one's cost there before it asks for the next, with infinity for a failure.
-    `places` gives those that exist at a point. `spent` is the share of the budget that is used up.
+    Before asking for the next place, the caller adds the last one's cost to `costs`, with infinity for a
+    failure. `places` returns the places that exist at a point. `spent` returns the fraction of the budget
+    that has been used.
     """
 
     def __init__(
@@ -71,7 +75,7 @@ class Search:
 
     def _search(self) -> Iterator[Place]:
         if not self._costs:
-            # The user's first values come first, since their output may be the reference.
+            # Start with the first value on each axis, since the first output may become the reference.
             yield from itertools.islice(self._places((0,) * len(self._shape)), 1)
         untried, dimensions = self._untried(), len(self._axes) + 1
         while len(self._costs) < dimensions or (
@@ -92,7 +96,7 @@ class Search:
                 return
 
     def _untried(self) -> Iterator[Place]:
-        """Random places, until a pass over the grid finds none."""
+        """Yield untried places at random, until a whole pass over the grid finds none."""
         found = True
         while found:
             found = False
@@ -122,7 +126,7 @@ class Search:
         return other if self._costs[other] < self._costs[best] else best
 
     def _moved(self, place: Place, indices: Mapping[int, int]) -> Place | None:
-        """The place with these indices by axis, and the nearest group size that exists there."""
+        """Move `place` to these indices, given by axis, with the nearest group size that exists there."""
         point = tuple(indices.get(axis, min(i, self._shape[axis] - 1)) for axis, i in enumerate(place.point))
         if not all(0 <= index < length for index, length in zip(point, self._shape, strict=True)):
             return None
@@ -134,7 +138,8 @@ class Search:
             for index in range(length):
                 best = yield from self._better(best, self._moved(best, {axis: index}))
             return best
-        # If the cost has one valley on this line, it lies between `low` and `high`, as `at` does.
+        # Assuming that the cost has one minimum along this axis, it lies between `low` and `high`. So does
+        # `at`, the best index so far.
         low, at, high = -1, min(best.point[axis], length - 1), length
         while high - low > 2:
             index = (low + at + 1) // 2 if at - low > high - at else (at + high) // 2
@@ -147,7 +152,10 @@ class Search:
         return best
 
     def _among_groups(self, best: Place) -> _Steps:
-        """Move to a group with sides at most halved or doubled, or one of the two nearest, while it pays."""
+        """Keep moving to a neighbouring group size while that lowers the cost.
+
+        The neighbours are the two nearest sizes, and all whose sides are at most halved or doubled.
+        """
         start = None
         while best != start:
             start = best
@@ -169,5 +177,5 @@ class Search:
 
 
 def _octaves(one: Place, other: Place) -> list[float]:
-    """How many doublings lie between two group sizes, on each side."""
+    """The number of doublings between two group sizes, along x, y and z."""
     return [abs(math.log2(a / b)) for a, b in zip(one.group, other.group, strict=True)]

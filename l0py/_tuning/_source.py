@@ -34,9 +34,10 @@ class Compiled(NamedTuple):
 
 
 class KernelSource:
-    """A kernel in a file. An edit during a sweep must not mix two kernels' times.
+    """The file that holds the kernel being tuned.
 
-    So the file is read once. The compiler reads its headers anew, so an edit of one ends the sweep.
+    If the file were edited during a sweep, the results would mix the times of two kernels. So it is read only
+    once. The compiler reads headers itself, each time, so an edit to a header ends the sweep with an error.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class KernelSource:
         self._outcome = functools.lru_cache(_MOST_KEPT)(self._compile)
 
     def compiled(self, defines: Mapping[str, Any]) -> Compiled | Error:
-        """The module for these macros, or why there is none."""
+        """Return the module for these macros, or the error that compiling it gave."""
         if not self.is_text and (defines or self._folders or self.fp64 or self.options):
             raise ArgumentError(
                 f"Macros and compiler settings are for OpenCL C, but {self.label} is already compiled. "
@@ -59,7 +60,7 @@ class KernelSource:
         return self._outcome(tuple((name, macro_text(value)) for name, value in defines.items()))
 
     def first_compiled(self, macro_sets: Iterable[Mapping[str, Any]]) -> Compiled:
-        """The module for the first set of macros that has one."""
+        """Return the module for the first set of macros that compiles."""
         errors = []
         for defines in macro_sets:
             if isinstance(outcome := self.compiled(defines), Compiled):
@@ -68,7 +69,7 @@ class KernelSource:
         raise errors[0] if errors else ArgumentError("`where` accepts none of the configurations.")
 
     def compile_ahead(self, macro_sets: Sequence[Mapping[str, Any]]) -> None:
-        """Compile these side by side. The compiler runs in child processes."""
+        """Compile these in parallel. Threads suffice, because the compiler runs in child processes."""
         distinct = {repr(defines): defines for defines in macro_sets}
         if len(distinct) > 1:
             with ThreadPoolExecutor(len(distinct)) as pool:
@@ -89,14 +90,15 @@ class KernelSource:
                 raise Error(f"A header of {self.label} changed during the sweep. Restore it, or start anew.")
 
     def _present_digest(self) -> str:
-        """The SHA-256 of the file, followed by those of the user's headers that it may include, at any depth.
+        """Hash the file and the current contents of the user's headers that it may include, at any depth.
 
-        A name counts in every folder that has it, since the front ends search in different orders.
+        A header is hashed in every folder that has it, because the front ends search folders in different
+        orders.
         """
         digest = hashlib.sha256(self._data)
         if not self.is_text:
             return digest.hexdigest()
-        # The options can name more folders. The last one is for l0py's own headers.
+        # The options can add include folders. The last folder holds l0py's own headers, and is skipped.
         request = _request.make(self._data, self.label, {}, self._folders, "", self.fp64, self.options, False)
         pending, seen = [(Path(self.label), self._data)], set()
         for path, text in pending:
@@ -112,7 +114,7 @@ class KernelSource:
 
 
 def first_complaint(error: Error) -> str:
-    """One line for a table. For a source that doesn't compile, it is the compiler's first error."""
+    """Summarize an error in one line for a table, with the compiler's first error message if it has one."""
     lines = error.log.splitlines() if isinstance(error, BuildError) else []
     summary = str(error).partition("\n")[0]
     return " ".join([summary, *[line.strip() for line in lines if "error" in line][:1]])

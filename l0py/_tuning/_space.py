@@ -1,4 +1,4 @@
-"""The configurations of a sweep. They are worked out one build at a time, so the grid can be of any size."""
+"""The configurations of a sweep. They are generated one build at a time, so the grid can be of any size."""
 
 import contextlib
 import functools
@@ -25,9 +25,9 @@ Condition: TypeAlias = Callable[[Configuration], bool]
 
 MOST_VALUES = 100_000
 MOST_COMBINATIONS = 10_000_000
-# The work-items of the groups that are tried unless the caller lists others.
+# The range of work-group sizes, in work-items, that is tried unless the caller lists the sizes.
 _SMALLEST, _LARGEST = 16, 1024
-# If this many sets of macros don't compile, and none does, the fault is taken to be the source's.
+# If the first this many sets of macros all fail to compile, assume that the source itself is broken.
 _MOST_FIRST_COMPILES = 20
 _T = TypeVar("_T")
 
@@ -51,7 +51,7 @@ def choices(values: Iterable[_T], role: str) -> list[_T]:
 
 
 class Settings:
-    """Constants or macros: those that are fixed, and the values of those that are swept."""
+    """A sweep's constants, or its macros: the fixed values, and the list of values of each swept one."""
 
     def __init__(
         self, kind: str, fixed: Mapping[Any, Any] | None, swept: Mapping[Any, Iterable[Any]] | None
@@ -71,7 +71,10 @@ class Settings:
 
 
 class _NotKnownYet(BaseException):
-    """Ends a call of `where` that asks for more than the macros. No `except Exception` there may catch it."""
+    """Aborts a call of `where` that reads more than the macros, before the rest is known.
+
+    It is a BaseException, so that an `except Exception` in the user's function doesn't catch it.
+    """
 
 
 class _MacrosOnly:
@@ -83,7 +86,10 @@ class _MacrosOnly:
 
 
 def _may_accept(where: Condition | None, defines: Mapping[str, Any]) -> bool:
-    """Sizes can depend on the compiled kernel. This spares compiling what the macros alone rule out."""
+    """Return False if `where` rejects these macros whatever the sizes are, to avoid compiling them.
+
+    The sizes can depend on the compiled kernel, so they aren't known yet.
+    """
     if where and defines:
         with contextlib.suppress(_NotKnownYet):
             return bool(where(cast("Configuration", _MacrosOnly(defines))))
@@ -91,16 +97,17 @@ def _may_accept(where: Condition | None, defines: Mapping[str, Any]) -> bool:
 
 
 def first_module(source: KernelSource, macros: Settings, where: Condition | None) -> Compiled:
-    """A module of the sweep, which tells the kernel's name and parameters."""
+    """Compile any one module of the sweep, to learn the kernel's name and parameters."""
     points = itertools.chain([(0,) * len(macros.shape)], scattered(macros.shape))
     sets = (defines for defines in map(macros.at, points) if _may_accept(where, defines))
     return source.first_compiled(itertools.islice(sets, _MOST_FIRST_COMPILES))
 
 
 class Space:
-    """A point has an index for each macro, the options, the sub-group size and each constant, in that order.
+    """The grid of configurations.
 
-    So it stands for one build. With `exact`, a default group has to divide `extent`.
+    A point in it selects one build. It has an index for each swept macro, then for the options, the sub-group
+    size and each swept constant. With `exact`, the default group sizes must divide `extent`.
     """
 
     def __init__(
@@ -138,7 +145,8 @@ class Space:
             self._sub_groups = [None]
         self.shape = (*macros.shape, len(self._options), len(self._sub_groups), *constants.shape)
         if self._any_sub_group and None not in self._sub_groups:
-            # This lies past the axis's end. It is for macros with which the kernel requires a size.
+            # Add None beyond the end of the axis, where no sweep reaches it directly. It is used for the sets
+            # of macros with which the kernel requires a sub-group size of its own.
             self._sub_groups.append(None)
         self.at = functools.lru_cache(1024)(self._configurations)
 
@@ -171,7 +179,10 @@ class Space:
         )
 
     def _configurations(self, point: Point) -> dict[Place, Configuration]:
-        """Those of one build that `where` accepts. Macros that don't compile make one failed trial."""
+        """The configurations at a point that `where` accepts.
+
+        If the macros don't compile, only one is kept, so that the error makes a single failed trial.
+        """
         build, axis = self._build_at(point), len(self._macros.shape) + 1
         if not _may_accept(self._where, build.defines):
             return {}
@@ -200,9 +211,9 @@ class Space:
         return [replace(build, group_size=group) for group in groups or ()]
 
     def find(self, stored: Configuration) -> Iterator[tuple[Place, Configuration]]:
-        """Where a configuration from a results file lies in this space. Nothing is compiled.
+        """Yield the places in this space of a configuration from a results file, without compiling.
 
-        It has several places if a list has one value twice.
+        There are several if the same value is listed twice on an axis.
         """
         values = [
             *(stored.defines.get(name) for name in self._macros.swept),
@@ -239,7 +250,7 @@ def _positions(values: Iterable[object]) -> dict[str, list[int]]:
 
 
 def _is_free(signature: Signature) -> bool:
-    """Whether the kernel leaves its sub-group size open."""
+    """Whether the kernel can be built with any sub-group size."""
     return not signature.required_sub_group_size and not signature.esimd
 
 
@@ -252,7 +263,10 @@ def _divides(group: Sequence[int], extent: Sizes) -> bool:
 
 
 def _usual_groups(device: Device, signature: Signature, extent: Sizes, exact: bool) -> list[Group]:
-    """Powers of two on each axis of the launch. Where those don't divide it well, its other divisors too."""
+    """The default group sizes: powers of two on each axis of the launch.
+
+    If groups must divide an axis that is not a multiple of 32, all of its divisors are tried.
+    """
     largest = min(_LARGEST, device.max_group_size)
     rank = len(checked_indices(extent, "The launch's size"))
     totals = triple(extent, "The launch's size")[:rank]
@@ -266,6 +280,7 @@ def _usual_groups(device: Device, signature: Signature, extent: Sizes, exact: bo
     groups = [triple(group, "A group size") for group in fitting if math.prod(group) >= smallest]
     groups.sort(key=lambda group: (math.prod(group), group[::-1]))
     if declared and (not exact or _divides(declared, extent)):
-        # Triton's kernels are right only in their largest group, and the first may become the reference.
+        # Put the declared size first. A Triton kernel is correct only at that size, and the first
+        # configuration's output may become the reference.
         return list(dict.fromkeys([declared, *groups]))
     return groups

@@ -1,4 +1,7 @@
-"""Results files. docs/tuning-results.md describes the format, every version of which must always open."""
+"""Reads and writes results files, whose format docs/tuning-results.md describes.
+
+Every version of the format must stay readable.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ from l0py.properties import KernelProperties
 
 _FORMAT, _VERSION = "l0py-tuning", 1
 _MOST_BYTES = 1 << 30
-# The parts of a file that say whose results it holds, and how a message calls a difference in each.
+# The sections that identify the sweep that a file belongs to, and how a message describes a mismatch in each.
 _IDENTITY = {
     "kernel": "another kernel",
     "device": "another device",
@@ -37,7 +40,7 @@ class Results:
     outcomes: list[Outcome]
 
     def mismatch(self, identity: Mapping[str, Any]) -> tuple[str, str] | None:
-        """The first part of `identity` that differs from this one's, and words for the difference."""
+        """Return the first section of `identity` that differs from this file's and a description, or None."""
         for part, words in _IDENTITY.items():
             for difference in _differences(
                 part, self.identity[part], identity.get(part, self.identity[part])
@@ -47,7 +50,7 @@ class Results:
 
 
 def device_identity(device: Device) -> dict[str, Any]:
-    """The same for every card of one model."""
+    """Identify the device's model. Every card of one model gives the same result."""
     facts = device.properties
     return {
         "name": facts.name,
@@ -93,7 +96,8 @@ def read(path: Path) -> Results:
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise ArgumentError(
-            f"{path} is damaged, or is no file of tuning results: {cause}. Delete it, or name another file."
+            f"{path} is damaged, or is not a file of tuning results: {cause}. Delete it, or name another "
+            "file."
         ) from None
 
 
@@ -142,7 +146,7 @@ def _line(outcome: Outcome) -> str:
 
 
 class ResultsFile:
-    """The file of a running sweep. It is replaced whole after each trial, so a kill leaves it valid."""
+    """A running sweep's results file. Each trial replaces it atomically, so a kill leaves it valid."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if not isinstance(path, str | os.PathLike):
@@ -169,7 +173,7 @@ class ResultsFile:
         )
 
     def claim(self, identity: dict[str, dict[str, Any]], check_contents: bool) -> None:
-        """Refuse the file if it is another sweep's."""
+        """Refuse the file if it holds the results of a different sweep."""
         self._identity = identity
         if self.stored and (found := self.stored.mismatch(identity)):
             if found[0] != "contents":
@@ -196,7 +200,7 @@ class ResultsFile:
         self._seen, self._changed = self._stamp(), True
 
     def undo(self) -> None:
-        """Put back what was there before the sweep."""
+        """Restore the file to its state before the sweep."""
         if self._changed and self._stamp() == self._seen:
             if self._original is None:
                 self.path.resolve().unlink()

@@ -1,4 +1,4 @@
-"""`l0py.tune`"""
+"""`l0py.tune`, which sets up a sweep from its arguments and runs it."""
 
 from __future__ import annotations
 
@@ -75,27 +75,43 @@ def tune(
     progress: bool = True,
     device: Device | None = None,
 ) -> Tuning:
-    """Time a kernel of a module or a .cl file in many configurations, and rank those whose output is right.
+    """Time a kernel in many configurations, and return a `Tuning` that ranks those whose output is right.
 
-    `args` are as for `launch`, and a pointer also takes a NumPy array. Every run starts from the same
-    contents, and buffers and images have them again at the end. `global_size`, `groups`, `group_sizes` and
-    any argument can be a function of the `Configuration`. `round_up` grows `global_size` to whole groups.
+    `source` is a module or the path of a `.cl` file, and `kernel` is a kernel's name. `args` are as for
+    `launch`, except that a pointer also takes a NumPy array. Every run starts from the same contents, which
+    buffers and images get back at the end. Give either `global_size` or `groups`; `round_up` rounds
+    `global_size` up to whole work-groups. `global_size`, `groups`, `group_sizes` and any of `args` can be a
+    function of the `Configuration`.
 
-    The configurations are those combinations of `group_sizes`, `sub_group_sizes`, the constants in `sweep`,
-    the macros in `sweep_defines` and the build options in `sweep_options` that `where` accepts. The sizes
-    default to what suits the launch and the device. `constants`, `defines` and `options` stay fixed. All are
-    tried, unless `max_trials` or `max_seconds` sets a budget for a search.
+    What is tried:
 
-    The outputs named in `expected` must match it within `rtol` and `atol`, and `verify(outputs,
-    configuration)` must neither return False nor raise AssertionError. Without either, all outputs must match
-    those of the first configuration that runs. Each configuration runs once to warm up and `repeats` times to
-    be timed, for at most `timeout` seconds each. With `isolated`, another process builds and runs them, so
-    that a crash or a hang is one failed trial. With `checked`, as for `load_module`, each first runs once
-    with checks, and is wrong if they find a fault. Only the plain kernel is timed.
+    - `group_sizes`, `sub_group_sizes`: the sizes to try. They default to those that suit the launch and the
+      device.
+    - `sweep`, `sweep_defines`: lists of values for specialization constants and for macros, by name.
+      `sweep_options` is a list of build options.
+    - `constants`, `defines`, `options`: the same three kinds of setting, but fixed.
+    - `where`: a function that says whether to try a `Configuration`.
+    - `max_trials`, `max_seconds`: a budget within which to search. Without one, every combination is tried.
 
-    Each trial is saved to the JSON file `results`, from which the same call resumes and which `load_tuned`
-    reads. With `check_contents` off, it resumes although the arrays now hold other values. `include_dirs`,
-    `fp64` and `compile_options` go to `compile`. With `progress`, a terminal shows a bar.
+    How the output is checked:
+
+    - `expected`: arrays by parameter name, which those outputs must match within `rtol` and `atol`.
+    - `verify`: a function `verify(outputs, configuration)`, which rejects the outputs by returning False or
+      raising AssertionError. With neither `expected` nor `verify`, the outputs must match those of the first
+      configuration that runs.
+    - `checked`: as for `load_module`. Each configuration first runs once with checks, and is wrong if they
+      find a fault. Only the unchecked kernel is timed.
+
+    How it runs:
+
+    - `repeats`: the number of timed runs, after one to warm up. `timeout` limits each run, in seconds.
+    - `isolated`: build and run in a child process, so that a crash or a hang only fails that trial.
+    - `results`: a JSON file to which each trial is saved. The same call resumes from it, and `load_tuned`
+      reads it. With `check_contents=False`, the sweep resumes even if the arrays now hold other values.
+    - `uses`: as for `launch`. `include_dirs`, `fp64` and `compile_options` go to `compile`.
+    - `progress`: show a progress bar on a terminal.
+
+    If every configuration fails to build or launch, the first one's error is raised.
     """
     if not isinstance(ctx, Context) or not isinstance(kernel, str):
         raise ArgumentError(
@@ -138,12 +154,14 @@ def tune(
         same_arguments = not macros.swept and not any(map(callable, args))
         judge = Judge(bench, code, launch, tolerance, wanted, verify, repeats, timeout, same_arguments, level)
         if file:
-            # As values, 1 would equal 1.0, and None a macro that is absent. The compiler tells them apart.
+            # Compare macros by their text, as the compiler does. As Python values, 1 would equal 1.0, and
+            # None would look like a macro that is absent.
             texts = {name: macro_text(value) for name, value in macros.fixed.items()}
             fixed = {"constants": values.fixed, "defines": texts, "options": options}
             file.claim(_identity(chosen, space, judge, uses, fixed), check_contents)
         loop = TrialLoop(space, judge, file, max_trials, max_seconds)
-        # A sweep that fails leaves no file. One that is interrupted keeps its trials, to be resumed.
+        # A sweep that fails without any usable trial restores the results file. One that is interrupted keeps
+        # its trials, so that it can be resumed.
         interrupted = False
         try:
             with progress_bar(space.signature.name, progress) as show:
@@ -174,7 +192,7 @@ def _check_settings(
 
 
 def _builders() -> int:
-    """A build in a process of its own costs about twice the work, so it pays only with cores to spare."""
+    """How many builds to run at once. A child process doubles a build's CPU time, so use half the cores."""
     return max(1, min(_MOST_BUILDERS, len(os.sched_getaffinity(0)) // 2))
 
 
@@ -195,7 +213,7 @@ def _bench(ctx: Context, device: Device, setup: Setup, isolated: bool) -> Bench 
 def _identity(
     device: Device, space: Space, judge: Judge, uses: Sequence[Buffer], fixed: Mapping[str, object]
 ) -> dict[str, dict[str, Any]]:
-    """All that must be the same for a stored trial to stand for one of this sweep."""
+    """Everything that must be the same for a stored trial to count as a trial of this sweep."""
     launch, source, swept = judge.launch, judge.source, space.swept
     arguments = dict(zip(map(label, space.signature.parameters), launch.arguments, strict=True))
     arrays = arguments | {"<uses>": list(uses)}

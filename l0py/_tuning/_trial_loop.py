@@ -1,4 +1,4 @@
-"""Goes through a space, in full or within a budget, and keeps each trial."""
+"""Runs the trials of a sweep, for the whole grid or within a budget, and records each one."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _STATUSES = ("ok", "untested", "wrong", "failed")
 
 
 class TrialLoop:
-    """The budget is for the whole sweep: trials from the results file count as they did when they ran."""
+    """Runs a sweep. Trials resumed from the results file count against the budget, as when they ran."""
 
     def __init__(
         self,
@@ -43,16 +43,16 @@ class TrialLoop:
         self._resumed, self._since = len(self._outcomes), time.monotonic()
 
     def _resume(self, file: ResultsFile, stored: Results) -> list[Outcome]:
-        """Take over the trials that lie in this space, and return those that stay in the file."""
+        """Adopt the stored trials that belong to this space, and return all that should stay in the file."""
         kept, timeout = [], self._judge.timeout or 0
         for outcome in stored.outcomes:
             places = self._space.find(outcome.trial.configuration)
             found = next((each for each in places if each[0] not in self._costs), None)
             if found and outcome.timeout is not None and timeout > outcome.timeout:
-                continue  # It gets another try, with more time.
+                continue  # It timed out under a shorter timeout, so try it again.
             kept.append(outcome)
             launch = outcome.launch
-            # The user's functions need not accept a configuration that is no longer in the sweep.
+            # The user's functions may raise anything for a configuration that is no longer in the sweep.
             with contextlib.suppress(Error if found else Exception):
                 configuration = found[1] if found else outcome.trial.configuration
                 launch = launch and launch_outline(*self._judge.launch.at(configuration))
@@ -79,7 +79,7 @@ class TrialLoop:
         return max(len(self._costs) / self._max_trials, seconds / self._max_seconds)
 
     def run(self, budgeted: bool, width: int, show: Callable[[float, int], None]) -> None:
-        """`width` builds may be made at once."""
+        """Run the trials, with up to `width` builds in parallel. `show` updates the progress bar."""
         for place, configuration in self._searched() if budgeted else self._in_order(width):
             outcome = self._judge.trial(configuration)
             before, self._since = self._since, time.monotonic()

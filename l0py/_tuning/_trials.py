@@ -1,4 +1,4 @@
-"""What a sweep tries, and how each try fared."""
+"""The public Configuration and Trial classes: what a sweep tries, and the result of each try."""
 
 from __future__ import annotations
 
@@ -20,13 +20,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Configuration:
-    """One way to build and launch a kernel. Its fields suit `compile`, `load_module` and `launch`."""
+    """One way to build and launch a kernel.
+
+    Its fields can be passed to `compile`, `load_module` and `launch`, as the arguments of the same names.
+    """
 
     __module__ = "l0py"
 
     group_size: tuple[int, int, int]
     sub_group_size: int | None
-    """None leaves it to the kernel or the compiler."""
+    """The sub-group size to build with. None leaves it to the kernel or the compiler."""
     constants: Mapping[Any, Any]
     """The fixed constants, and this configuration's value of each swept one."""
     defines: Mapping[str, Any] = field(default_factory=dict)
@@ -50,24 +53,27 @@ class Configuration:
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """How one configuration fared."""
+    """The result of trying one configuration."""
 
     __module__ = "l0py"
 
     configuration: Configuration
     status: Literal["ok", "wrong", "failed", "untested"]
-    """`wrong`: its output differs. `failed`: it can't be built or launched, or it crashed or hung.
-    `untested`: the driver took it, but executes nothing."""
+    """`ok` if the output is right, and `wrong` if it isn't.
+
+    `failed` means that the kernel can't be built or launched, or that it crashed or hung. `untested` means
+    that the driver accepted the launch but executes nothing, as in capture mode.
+    """
     reason: str = ""
-    """Why it isn't `ok`."""
+    """Why the status isn't `ok`."""
     times: tuple[float, ...] = ()
     """The seconds of each timed run. Only a trial that is `ok` has any."""
     properties: KernelProperties | None = None
-    """What the compiler made of the kernel, if it was built."""
+    """The built kernel's properties, such as its registers and spills. It is None if the build failed."""
 
     @property
     def seconds(self) -> float | None:
-        """The median of `times`."""
+        """The median of `times`, or None if the trial wasn't timed."""
         return median(self.times) if self.times else None
 
 
@@ -80,7 +86,7 @@ class Swept(NamedTuple):
 
 
 def settings(configuration: Configuration, swept: Swept) -> list[tuple[str, str]]:
-    """Its sizes and its values of what is swept, each after its column heading."""
+    """The configuration's sizes and swept values, as pairs of a column heading and a text."""
     return [
         ("Group", format_sizes(configuration.group_size)),
         ("Sub-group", str(configuration.sub_group_size or "-")),

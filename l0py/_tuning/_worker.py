@@ -1,8 +1,8 @@
-"""A bench in a child process, which a kernel's crash or hang can take down without harm.
+"""Runs a Bench in a child process, so that a kernel that crashes or hangs doesn't end the sweep.
 
-No worker outlives its sweep. It leads a process group, which holds any compilers that it starts, and it has
-the reading end of a pipe that nobody writes to. The kernel kills that group when the other end is closed:
-by `stop`, or by the death of the parent, however it dies.
+Invariant: no worker outlives its sweep. The worker leads a process group, which includes any compilers that
+it starts. It holds the reading end of a pipe that nobody writes to, set up so that Linux sends SIGKILL to
+that group when the other end is closed. That happens in `stop`, or when the parent dies in any way.
 """
 
 from __future__ import annotations
@@ -33,26 +33,27 @@ from l0py.core.program._checked import Checked
 if TYPE_CHECKING:
     from l0py.properties import KernelProperties
 
-# A new interpreter, since drivers don't survive a fork.
+# The worker is a new interpreter, since drivers don't survive a fork.
 _CHILD = "import sys; sys.path[:] = sys.argv[2:]; from l0py._tuning._worker import serve; serve()"
-# The seconds that a call may take, besides any that it spends waiting for a kernel. It is `load_module`'s.
+# The seconds that a call to the worker may take, apart from waiting for a kernel. It equals the default
+# timeout of `load_module`.
 _CALL_LIMIT = 300.0
 _EXIT_LIMIT = 10.0
 _LONGEST_POLL = 1e6
 
 
 class WorkerLostError(Exception):
-    """The worker is gone. `error` is what the trial failed of."""
+    """The worker process has died or was stopped. `error` is the reason to record for the trial."""
 
     def __init__(self, error: Error, suspect: bool = False) -> None:
         super().__init__(error)
         self.error = error
         self.suspect = suspect
-        """Whether it crashed after other trials, one of which may have damaged its memory."""
+        """Whether the worker had run earlier trials. One of those may have corrupted its memory."""
 
 
 class Worker:
-    """It has the methods of a `Bench`. After a `WorkerLostError`, `start` makes a new process."""
+    """A proxy for a `Bench` in a child process. After a `WorkerLostError`, `start` makes a new process."""
 
     def __init__(self, device: Device, setup: Setup) -> None:
         self._device, self._timeout = device, setup.timeout
@@ -66,7 +67,7 @@ class Worker:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         try:
             if self._process and error is None:
-                # An orderly exit writes the worker's trace, and what its kernels printed.
+                # Let the worker exit normally, so that it writes its trace and its kernels' printf output.
                 self._connection.close()
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._process.wait(_EXIT_LIMIT)
@@ -85,7 +86,8 @@ class Worker:
                 pass_fds=[theirs.fileno(), watched.fileno()],
                 start_new_session=True,
             )
-            # Until this is done, the worker has nothing to do, and exits if its connection is closed.
+            # Have Linux kill the worker's group when the lifeline closes. If the parent dies before this is
+            # set up, the worker is still idle, and exits when it sees its connection close.
             fcntl.fcntl(watched, fcntl.F_SETSIG, signal.SIGKILL)
             fcntl.fcntl(watched, fcntl.F_SETOWN, -self._process.pid)
             fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
@@ -97,7 +99,8 @@ class Worker:
 
     def stop(self) -> None:
         if process := self._process:
-            if process.returncode is None:  # Until it is waited for, no other group can have its number.
+            # Until the process is reaped, its id can't be reused by another group.
+            if process.returncode is None:
                 os.killpg(process.pid, signal.SIGKILL)
             self._process = None
             self._lifeline.close()
@@ -139,7 +142,8 @@ class Worker:
 
     def build_ahead(self, builds: Sequence[Build]) -> None:
         self.start()
-        with contextlib.suppress(WorkerLostError):  # The trial that is at fault will meet it again.
+        # The build that caused this fails again in its own trial, and is reported there.
+        with contextlib.suppress(WorkerLostError):
             self._call("build_ahead", builds, limit=2 * _CALL_LIMIT)
 
     def select(self, build: Build) -> KernelProperties:
@@ -175,7 +179,8 @@ class Worker:
 def serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     connection = Connection(int(sys.argv[1]))
-    os.set_inheritable(connection.fileno(), False)  # A compiler that had it would hide this process's death.
+    # If a compiler process inherited the connection, the parent wouldn't see it close when this process dies.
+    os.set_inheritable(connection.fileno(), False)
     served: tuple[Context, Bench] | None = None
     with contextlib.suppress(EOFError, ConnectionError):
         while request := connection.recv_bytes():
@@ -195,7 +200,8 @@ def serve() -> None:
 def _open(device: Device, setup: bytes) -> tuple[Context, Bench]:
     ctx = Context(device)
     if device.type == "cpu":
-        # Intel's CPU runtime takes a kernel's fault for its own, and prints pages that ask for a bug report.
+        # Intel's CPU runtime treats a crash in a kernel as its own bug, and prints pages that ask for a bug
+        # report. Remove its handlers.
         for fault in (signal.SIGSEGV, signal.SIGABRT):
             signal.signal(fault, signal.SIG_DFL)
     return ctx, Bench(ctx, device, unpack(setup, ctx))

@@ -1,4 +1,4 @@
-"""A kernel's arguments on a device, put back as they were before every run."""
+"""Puts a kernel's arguments on a device, restores them before every run, and reads the outputs back."""
 
 from __future__ import annotations
 
@@ -25,25 +25,26 @@ from l0py.core.program._kernel import BoundKernel, Kernel
 from l0py.core.program._module import Module
 from l0py.spirv import Parameter, Signature
 
-# Known bytes on both sides of an array show a kernel that writes past it, and keep that from doing harm.
+# Each array gets a margin of known bytes on both sides. It reveals a kernel that writes out of bounds, and
+# keeps that write from damaging other memory.
 _MARGIN = 1 << 16
 _MARGIN_BYTE = 0xA5
 _INVALID_GLOBAL_NAME = 0x78000010
 _SYCL_ASSERTION = "SPIR_AssertHappenedMem"
-# A flag, the condition, the file, the function, the line and the global id.
+# SYCL's record of a failed assert: a flag, the condition, the file, the function, the line and the global id.
 _ASSERTION_RECORD = struct.Struct("i257s257s129si3Q")
 
 
 @dataclass(frozen=True)
 class PointerTarget:
-    """An array for a pointer inside a struct, where a bare one would stand for the members' values."""
+    """An array to upload and pass by address. Inside a struct, a bare array would mean members' values."""
 
     values: NDArray[Any]
 
 
 @dataclass(frozen=True)
 class HostImage:
-    """An image that belongs to no context yet. The last axis is its channels."""
+    """The pixels of an image that has yet to be created in a context. The last axis is the channels."""
 
     pixels: NDArray[Any]
     normalized: bool
@@ -61,7 +62,10 @@ class LaunchTiming(NamedTuple):
 
 @dataclass(frozen=True)
 class _Output:
-    """Memory that a kernel may write. `before` is what `memory` holds at the start, margins included."""
+    """Memory that a kernel may write. `before` is its initial contents, including any margins.
+
+    `like` gives the dtype and shape of the array between the margins, and is None if there are no margins.
+    """
 
     memory: Buffer | Image
     before: NDArray[Any]
@@ -83,7 +87,7 @@ class _Output:
 
 @dataclass(frozen=True)
 class BuiltKernel:
-    """A kernel, and its module's global variables with their first values."""
+    """A kernel, and its module's writable global variables with their initial values."""
 
     kernel: Kernel
     variables: Sequence[_Output]
@@ -118,7 +122,7 @@ class BuiltKernel:
 
 
 def _kept_variable(module: Module, name: str) -> Buffer | None:
-    """None if the compiler removed the variable, as it may when no kernel uses it."""
+    """Return the global variable, or None if the compiler removed it because no kernel uses it."""
     try:
         return module.global_variable(name)
     except ArgumentError:
@@ -139,7 +143,7 @@ def evaluated(arguments: Sequence[object], configuration: Configuration) -> dict
 
 
 class Workload:
-    """Outputs go by their parameter's name, or else as arg0, arg1..."""
+    """A kernel's arguments on a device. Outputs are named after their parameters, or else arg0, arg1.."""
 
     def __init__(
         self,
@@ -190,7 +194,7 @@ class Workload:
         return value
 
     def _upload(self, values: NDArray[Any]) -> tuple[Buffer, _Output]:
-        """An array that is passed twice is one buffer, as it would be in a launch."""
+        """Upload an array between margins. One that is passed twice becomes one buffer, so it aliases."""
         if id(values) not in self._uploads:
             dtype = checked_dtype(values.dtype.newbyteorder("="))
             padded = np.full(values.nbytes + 2 * _MARGIN, _MARGIN_BYTE, np.uint8)
@@ -205,7 +209,10 @@ class Workload:
         return self.arguments_with(evaluated(self.arguments, configuration))
 
     def arguments_with(self, values: Mapping[int, object]) -> list[object]:
-        """The arguments, with these at their positions. Their memory is an output until the next call."""
+        """Return the arguments with `values` put at their positions.
+
+        Memory in `values` counts among the outputs until the next call.
+        """
         if not values:
             return self.arguments
         if self._varying:
@@ -227,7 +234,7 @@ class Workload:
 
     @cached_property
     def executes(self) -> bool:
-        """False for a driver that only captures commands."""
+        """Whether the driver runs commands. It is False in capture mode."""
         word, seen = self._ctx.alloc(64, np.uint32, device=self._device), np.zeros(64, np.uint32)
         self._commands.fill(word, 0x10C0FFEE)
         self._commands.copy(seen, word)
@@ -244,8 +251,8 @@ class Workload:
         names = {str(parameter.index): label(parameter) for parameter in self._signature.parameters}
         if (name := names.get(str(key), str(key))) not in self._outputs:
             raise ArgumentError(
-                f"{key!r} is no array or image that the kernel can write. "
-                f"Those are: {', '.join(self._outputs) or 'none'}."
+                f"{key!r} is not an array or image that the kernel can write. Those are: "
+                f"{', '.join(self._outputs) or 'none'}."
             )
         return name
 
@@ -269,13 +276,13 @@ class Workload:
         self._commands.synchronize(self._timeout)
 
     def abandon(self) -> None:
-        """Restore after Ctrl-C. The kernel may never end, so the copies can be left queued behind it."""
+        """Restore the inputs after Ctrl-C. The kernel may never end, so wait only briefly for the copies."""
         self._timeout = 0.1
         with contextlib.suppress(TimeoutError):
             self.restore()
 
     def run(self, built: BuiltKernel, launch: BoundKernel, timeout: float | None = None) -> LaunchTiming:
-        """Restore the inputs, and time one launch. `timeout` takes the place of the workload's."""
+        """Restore the inputs, and time one launch. `timeout` overrides the workload's own."""
         timeout = self._timeout if timeout is None else timeout
         self.restore(built.variables)
         start = time.perf_counter()
@@ -297,7 +304,7 @@ class Workload:
             return LaunchTiming(None, host)
 
     def read(self) -> tuple[dict[str, NDArray[Any]], str | None]:
-        """The outputs, and a remark if the kernel wrote outside one."""
+        """Return the outputs, and a message if the kernel wrote outside one of them."""
         outputs, overrun = {}, None
         for name, output in self._outputs.items():
             contents = output.memory.numpy(self._timeout)

@@ -165,7 +165,7 @@ def test_best_configuration_is_built_with_its_constants(ctx, tune):
     [
         (lambda text: text[: len(text) // 2], l0py.ArgumentError, "is damaged"),
         (lambda text: "[" * 100_000, l0py.ArgumentError, "is damaged"),
-        (lambda text: '{"name": "my settings"}', l0py.ArgumentError, "no file of tuning results"),
+        (lambda text: '{"name": "my settings"}', l0py.ArgumentError, "not a file of tuning results"),
         (lambda text: text.replace('"status"', '"state"'), l0py.ArgumentError, "'status' is missing"),
         (lambda text: text.replace('"times": [', '"times": [-'), l0py.ArgumentError, "is damaged"),
         (lambda text: text.replace('"version": 1', '"version": 2'), l0py.UnsupportedError, "Upgrade l0py"),
