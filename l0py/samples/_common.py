@@ -12,7 +12,7 @@ import l0py
 
 @dataclass(frozen=True)
 class Check:
-    """Whether a sample's result was right, and a line on what was compared."""
+    """The result of a sample's `check`: whether it passed, and a line that says what was compared."""
 
     passed: bool
     detail: str
@@ -20,7 +20,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Timing:
-    """Median seconds per run. `kernel` comes from device timestamps, and is None where there are none."""
+    """The median seconds per run. `kernel` comes from device timestamps, and is None if there are none."""
 
     kernel: float | None
     host: float
@@ -46,7 +46,10 @@ def run(ctx: l0py.Context, launch: l0py.BoundKernel) -> None:
 
 
 def time_launch(ctx: l0py.Context, launch: l0py.BoundKernel, runs: int = 10) -> Timing:
-    """Run a launch once to warm up, then time it `runs` times, from submission to the end of the wait."""
+    """Run a launch once to warm up, and then time it `runs` times.
+
+    The host's time for a run is from its submission until the wait returns.
+    """
     if runs < 1:
         raise l0py.ArgumentError(f"runs is {runs}. Expected at least 1.")
     kernel_times, host_times = [], []

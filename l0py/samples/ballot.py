@@ -12,11 +12,11 @@ __all__ = ["REPORT", "Ballot", "check", "expected"]
 
 _FIELDS = "group_id group_range local_id local_range is_leader leader_value sum smallest largest"
 REPORT = np.dtype([(name, np.int32) for name in _FIELDS.split()])
-"""What one work-item learns about its side."""
+"""What each work-item reports about its ballot group: those in its sub-group with the same predicate."""
 
 
 class Ballot:
-    """The kernel, built for one sub-group size."""
+    """The ballot kernel, built for one sub-group size."""
 
     def __init__(self, ctx: l0py.Context, sub_group_size: int) -> None:
         self.ctx = ctx
@@ -37,7 +37,7 @@ class Ballot:
 def expected(
     predicates: NDArray[np.bool], values: NDArray[np.int32], sub_group_size: int
 ) -> NDArray[np.void]:
-    """`Ballot.split`, on the host."""
+    """Compute on the host what `Ballot.split` should return."""
     reports = np.empty(len(values), REPORT)
     sub_groups = np.arange(len(values)) // sub_group_size
     for item, predicate in enumerate(predicates):
@@ -49,6 +49,7 @@ def expected(
 
 
 def check(ctx: l0py.Context) -> Check:
+    """Compare the kernel with `expected`, in full and partial sub-groups of each of the device's sizes."""
     random = np.random.default_rng(0)
     sizes = ctx.device.sub_group_sizes
     if not sizes:

@@ -14,13 +14,13 @@ from l0py.samples._common import Check, groups_for, nearest_sub_group_size, run,
 __all__ = ["OPERATIONS", "Arithmetic", "check", "count_differences", "operands", "show"]
 
 OPERATIONS = ("add", "subtract", "multiply", "divide")
-"""The names of the kernels, and of NumPy's functions."""
+"""The names of the kernels, which are also those of the matching NumPy functions."""
 
 _GROUP_SIZE = 256
 
 
 class Arithmetic:
-    """The kernels, with conversion in hardware where the device has it."""
+    """The bfloat16 kernels. They convert in hardware if the device can."""
 
     def __init__(self, ctx: l0py.Context) -> None:
         self.hardware = "bfloat16_conversion" in ctx.device.features
@@ -30,7 +30,7 @@ class Arithmetic:
         )
 
     def launch(self, operation: str, out: l0py.Buffer, a: l0py.Buffer, b: l0py.Buffer) -> l0py.BoundKernel:
-        """`out = operation(a, b)` for whole bfloat16 buffers of one shape."""
+        """Bind a launch that computes `out = operation(a, b)`, for bfloat16 buffers of the same shape."""
         if not out.shape == a.shape == b.shape:
             raise l0py.ArgumentError(f"Expected one shape, but got {out.shape}, {a.shape} and {b.shape}.")
         count = out.nbytes // 2
@@ -45,11 +45,12 @@ def show(ctx: l0py.Context, a: float, b: float) -> None:
 
 
 def operands(count: int, seed: int = 0) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Every pair of some awkward values, then `count` random pairs."""
+    """Return two bfloat16 arrays: every pair of some edge cases, followed by `count` random pairs."""
     awkward = np.array([0, 1, 3, 0x7F, 0x80, 0x3B80, 0x3F80, 0x3F81, 0x4000, 0x40C0, 0x7F7F, 0x7F80, 0x7F81])
     awkward = np.concatenate([awkward, awkward | 0x8000])
     a, b = np.random.default_rng(seed).integers(0, 1 << 16, (2, count))
-    # Close exponents make sums that round and tie; distant ones only return the larger operand.
+    # Give half of the pairs close exponents, so that their sums need rounding and can tie. With distant
+    # exponents, the sum is just the larger operand.
     b[::2] = a[::2] ^ (b[::2] & 0x83FF)
     a = np.concatenate([np.repeat(awkward, len(awkward)), a])
     b = np.concatenate([np.tile(awkward, len(awkward)), b])
@@ -57,7 +58,7 @@ def operands(count: int, seed: int = 0) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def count_differences(result: NDArray[Any], expected: NDArray[Any]) -> int:
-    """Compare bfloat16 bits, except the sign of a NaN, which IEEE 754 leaves to the processor."""
+    """Count the elements whose bits differ, ignoring a NaN's sign, which IEEE 754 leaves unspecified."""
     bits = expected.view(np.uint16)
     compared = np.where(bits & 0x7FFF > 0x7F80, 0x7FFF, 0xFFFF)
     return int(np.count_nonzero((result.view(np.uint16) ^ bits) & compared))
@@ -72,9 +73,10 @@ def _convert(ctx: l0py.Context, kernel: l0py.Kernel, values: NDArray[Any], dtype
 
 @np.errstate(all="ignore")
 def check(ctx: l0py.Context) -> Check:
+    """Compare the device's conversions and arithmetic with those of ml_dtypes, bit for bit."""
     arithmetic = Arithmetic(ctx)
     every = np.arange(1 << 16, dtype=np.uint32)
-    # Just below, on and just above the tie after every bfloat16 value.
+    # The float32 values just below, at and just above the midpoint between neighbouring bfloat16 values.
     around_ties = (every[:, None] << 16 | np.array([0x7FFF, 0x8000, 0x8001], np.uint32)).ravel()
     for name, values, dtype in [
         ("widen", every.astype(np.uint16).view(bfloat16), np.float32),

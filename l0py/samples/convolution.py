@@ -14,7 +14,10 @@ from l0py.samples._common import Check, groups_for, nearest_sub_group_size, ship
 __all__ = ["COEFFICIENTS", "LAYOUTS", "TABLE", "TABLE_INPUT", "Convolution", "check", "convolve"]
 
 LAYOUTS = ("array", "plain", "aligned", "padded")
-"""A nested array, a struct, a struct aligned to 64 bytes, and one that also has an integer."""
+"""The ways to store the coefficients in the kernel.
+
+They are a nested array, a struct, a struct aligned to 64 bytes, and such a struct with an integer as well.
+"""
 
 COEFFICIENTS = ((1.0, 2.0, 3.0), (1.1, 2.1, 3.1), (1.2, 2.2, 3.2))
 TABLE_INPUT = np.add.outer(2 * np.arange(5), np.arange(4)).astype(np.float32)
@@ -25,7 +28,7 @@ TABLE = (
     (103.7, 139.5, 158.4, 83.9),
     (77.7, 102.7, 115.0, 60.1),
 )
-"""What `COEFFICIENTS` make of `TABLE_INPUT`."""
+"""The result of filtering `TABLE_INPUT` with `COEFFICIENTS`."""
 
 _GROUP_SIZE = 256
 _BLOCK_ROWS = 4  # As in convolution.cl.
@@ -45,10 +48,12 @@ class Convolution:
         layout: str = "array",
     ) -> None:
         height, width = shape
-        # A CPU's compiler makes vectors of single columns; a GPU needs many wide loads in flight.
+        # On a CPU, a work-item takes one column, and the compiler vectorizes across work-items. On a GPU it
+        # takes up to four, to keep many wide loads in flight.
         on_cpu = ctx.device.type == "cpu"
         columns, rows = (1, 6) if on_cpu else (math.gcd(width, 4), _BLOCK_ROWS)
-        # Wider groups cost a CPU less, but one that hangs over the edge takes the slow path.
+        # Wider work-groups are cheaper on a CPU, but one that extends past the picture's edge takes the
+        # kernel's slow path. So choose a size that divides the width.
         group_size = max(_GROUP_SIZE, math.gcd(width, 2048, ctx.device.max_group_size) if on_cpu else 0)
         value: object = coefficients
         if layout != "array":
@@ -89,6 +94,7 @@ def convolve(
 
 
 def check(ctx: l0py.Context) -> Check:
+    """Filter the reference table in every layout, and compare a random picture with NumPy's result."""
     for layout in LAYOUTS:
         if not np.allclose(convolve(ctx, TABLE_INPUT, layout=layout), TABLE, rtol=0, atol=1e-3):
             return Check(False, f"the {layout} layout doesn't give the reference table")

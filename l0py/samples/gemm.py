@@ -15,14 +15,14 @@ from l0py.samples._common import Check, groups_for, run, shipped_module
 
 __all__ = ["MAX_SIDE", "Gemm", "check", "compare", "operands", "time_numpy"]
 
-# The kernel counts rows and columns in `int`, also those of the tiles beyond an edge.
+# The kernel indexes rows and columns with `int`, including those of tiles that extend past an edge.
 MAX_SIDE = 1 << 30
 # The rows and columns of the result that one work-group of gemm.cl computes.
 _GROUP_ROWS, _GROUP_COLUMNS = 128, 64
 
 
 class Gemm:
-    """The kernel. Loading it chooses XMX and 2D block loads where the device has them, as `path` says."""
+    """The matrix product kernel. It uses XMX and 2D block loads if the device has them; `path` says which."""
 
     def __init__(self, ctx: l0py.Context) -> None:
         self.ctx = ctx
@@ -32,7 +32,7 @@ class Gemm:
             self.path += " with 2D block loads"
 
     def launch(self, c: l0py.Buffer, a: l0py.Buffer, b: l0py.Buffer) -> l0py.BoundKernel:
-        """`c = a @ b`, where `a` and `b` are bfloat16 and `c` is float32."""
+        """Bind a launch that computes `c = a @ b`, where `a` and `b` are bfloat16 and `c` is float32."""
         if not (len(a.shape) == len(b.shape) == 2 and a.shape[1] == b.shape[0]):
             raise l0py.ArgumentError(
                 f"Expected the shapes (m, k) and (k, n), but got {a.shape} and {b.shape}."
@@ -59,11 +59,11 @@ def operands(m: int, n: int, k: int, seed: int = 0) -> tuple[NDArray[Any], NDArr
 
 
 def compare(c: NDArray[Any], a: NDArray[Any], b: NDArray[Any]) -> Check:
-    """Whether `c` is `a @ b` but for the rounding of float32 sums. The matrices are those of `operands`."""
+    """Check that `c` is `a @ b`, up to the rounding of float32 sums. `a` and `b` come from `operands`."""
     (m, k), n = a.shape, b.shape[1]
     a, b = a.astype(np.float64), b.astype(np.float64)
-    # With random signs, a partial sum is about the root of the sum of the squared terms, and rarely six times
-    # that. Each of the k additions can be off by one unit in its last place.
+    # With random signs, a partial sum is about the square root of the sum of the squared terms, and rarely
+    # six times that. Each of the k additions can be off by one unit in the last place.
     bound = 6 * k * 2.0**-23 * np.sqrt(a**2 @ b**2)
     with np.errstate(invalid="ignore"):  # Memory that no kernel wrote can hold a signalling NaN.
         wrong = c.size - np.count_nonzero(abs(c - a @ b) <= bound)
@@ -79,8 +79,10 @@ def time_numpy(a: NDArray[Any], b: NDArray[Any], runs: int) -> float:
 
 
 def check(ctx: l0py.Context) -> Check:
+    """Compare a few small products with NumPy's."""
     gemm = Gemm(ctx)
-    # No tile divides these. Block loads can take the first, but not the odd rows of the others.
+    # No tile size divides these shapes. The first can use 2D block loads; the others have rows of odd length,
+    # which block loads can't take.
     shapes = [(131, 72, 40), (37, 67, 35), (1, 1, 1)]
     for m, n, k in shapes:
         a, b = operands(m, n, k)

@@ -19,7 +19,7 @@ REFERENCE_SHA256 = "9e71b7ac015bb6d593cd9643bb35650bd8493af620c845fbc4a5fe0a9d80
 # Sixteen work-items cover an 8x2 tile: see mandelbrot.h.
 _GROUP_SIZE = 128
 _GROUP_COLUMNS = _GROUP_SIZE // 2
-# Four vectors in flight keep a core busy. A tile is two vectors with AVX2, and one with AVX-512.
+# A CPU core needs four vectors in flight to stay busy. A tile is two vectors with AVX2, and one with AVX-512.
 _FOR_CPUS = {"tiles": 2, "unrolled": False, "fused": False}
 _FOR_WIDE_CPUS = _FOR_CPUS | {"tiles": 4}
 _FOR_GPUS = {"tiles": 1, "unrolled": True, "fused": True}
@@ -46,7 +46,11 @@ class View:
 
 
 class Mandelbrot:
-    """A `launch` that draws a view into `picture`. `image` forces an image or a buffer."""
+    """A `launch` that draws a view into `picture`.
+
+    `picture` is an image if the device has images that large, and else a buffer. `image` overrides that
+    choice.
+    """
 
     def __init__(self, ctx: l0py.Context, view: View | None = None, *, image: bool | None = None) -> None:
         view = view or View()
@@ -102,6 +106,7 @@ def is_reference(pixels: NDArray[np.uint8]) -> bool:
 
 
 def check(ctx: l0py.Context) -> Check:
+    """Draw the default view into a buffer and, if possible, an image, and compare with the reference."""
     for image in [False, True] if "images" in ctx.device.features else [False]:
         drawing = Mandelbrot(ctx, image=image)
         run(ctx, drawing.launch)

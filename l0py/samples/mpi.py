@@ -20,7 +20,7 @@ __all__ = ["Band", "draw", "local_device"]
 
 @dataclass(frozen=True)
 class Band:
-    """The rows that one rank drew, and on what."""
+    """The rows that one rank drew, and the device that it used."""
 
     first_row: int
     rows: int
@@ -29,7 +29,7 @@ class Band:
 
 
 def local_device(comm: MPI.Intracomm, selector: str | None = None) -> l0py.Device:
-    """Deal a machine's devices of the best kind out to its ranks. Every rank has to call this."""
+    """Assign each machine's best devices to its ranks, round-robin. Every rank must call this."""
     from mpi4py import MPI
 
     machine = comm.Split_type(MPI.COMM_TYPE_SHARED)
@@ -48,7 +48,10 @@ def local_device(comm: MPI.Intracomm, selector: str | None = None) -> l0py.Devic
 def draw(
     comm: MPI.Intracomm, view: View | None = None, selector: str | None = None
 ) -> tuple[NDArray[np.uint8] | None, list[Band]]:
-    """Draw together. Returns the colours as (height, width, 3) on rank 0, and on every rank all the bands."""
+    """Draw the view on all ranks. Every rank must call this.
+
+    Returns the colours as (height, width, 3), which are None except on rank 0, and every rank's `Band`.
+    """
     view = view or View()
     first, end = (view.height * rank // comm.size for rank in (comm.rank, comm.rank + 1))
     outcome: Band | str
@@ -61,7 +64,7 @@ def draw(
     except (l0py.Error, MemoryError) as error:
         outcome = f"Rank {comm.rank}: {error}"
 
-    # A rank that left on its own would leave the others waiting in the gather.
+    # Share errors before raising them. If one rank raised alone, the others would hang in the gather.
     bands = comm.allgather(outcome)
     for other in bands:
         if isinstance(other, str):
@@ -72,7 +75,8 @@ def draw(
 
 
 def _draw_band(ctx: l0py.Context, view: View, first_row: int, rows: int) -> l0py.Buffer | NDArray[np.uint8]:
-    # Any MPI reads host memory in place. Shared memory may be away on the device, where a system call fails.
+    # Use host memory, which any MPI library can read in place. Shared memory may have migrated to the device,
+    # and a system call then fails on it.
     direct = "host_memory" in ctx.device.features
     band = ctx.alloc((rows, view.width, 4), np.uint8, "host" if direct else "device")
     if rows:

@@ -1,4 +1,4 @@
-"""How a device is built, and a launch with the sizes that follow from it."""
+"""A device's topology, and a launch with the sizes that are recommended for it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _GROUPS = 64
 
 
 def figures(device: l0py.Device) -> dict[str, object]:
-    """The figures that decide a launch's sizes. One that the driver doesn't give is None."""
+    """The figures that decide a launch's sizes. Those that the driver doesn't report are None."""
     return {
         **asdict(device.topology),
         "memory_bytes": device.memory_size,
@@ -28,6 +28,7 @@ def figures(device: l0py.Device) -> dict[str, object]:
 
 
 def check(ctx: l0py.Context) -> Check:
+    """Run saxpy with the recommended group and sub-group sizes, and check its result."""
     sizes = ctx.device.recommended
     saxpy = ctx.load_module(shipped_module("saxpy"), sub_group_size=sizes.sub_group_size).kernel("saxpy")
     x = np.arange(_GROUPS * sizes.group_size, dtype=np.float32)
