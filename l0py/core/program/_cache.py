@@ -70,7 +70,7 @@ class CacheFile:
         """
         with os.scandir(self._folder) as listing:
             files = list(itertools.islice(listing, _FILES_PER_WRITE))
-            if len(files) == _FILES_PER_WRITE and _lot() * self._limit > added * _FILES_PER_WRITE:
+            if len(files) == _FILES_PER_WRITE and _random_fraction() * self._limit > added * _FILES_PER_WRITE:
                 return
             files += listing
         entries = []
@@ -114,7 +114,7 @@ class CacheEntry(CacheFile):
         self.store(len(text).to_bytes(4, "little") + text + binary)
 
 
-def _lot() -> float:
+def _random_fraction() -> float:
     """A random number from 0 to 1. Using the `random` module would disturb a program's seeded sequence."""
     return int.from_bytes(os.urandom(4), "little") / 2**32
 

@@ -38,7 +38,7 @@ class _RecordReader(pickle.Unpickler):
 
 
 @functools.cache
-def _checker() -> bytes:
+def _validator_digest() -> bytes:
     folder = Path(_reflect.__file__).parent
     digest = hashlib.sha256(f"{_FORMAT} {np.__version__}".encode())
     for path in sorted([*folder.glob("*.py"), *folder.glob("_generated/*.py")]):
@@ -48,7 +48,7 @@ def _checker() -> bytes:
 
 def parse(code: bytes, label: str) -> ModuleInfo:
     """Return the result of `_reflect.parse`, from the cache if it is there."""
-    file = _cache.CacheFile(hashlib.sha256(_checker() + code).digest(), "checked-")
+    file = _cache.CacheFile(hashlib.sha256(_validator_digest() + code).digest(), "checked-")
     if body := file.load():
         with contextlib.suppress(pickle.UnpicklingError):
             remembered: ModuleInfo = _RecordReader(io.BytesIO(body)).load()

@@ -174,7 +174,7 @@ def test_a_large_folder_is_measured_only_as_often_as_its_growth_needs(device, fo
     for index in range(300):
         (folder / f"{index}.l0bin").write_bytes(bytes(4096))
     for lot, size, evicts in (0.02, 100, False), (0.01, 100, True), (0.999, 8192, True):
-        monkeypatch.setattr(_cache, "_lot", lambda lot=lot: lot)
+        monkeypatch.setattr(_cache, "_random_fraction", lambda lot=lot: lot)
         _cache.CacheEntry(device, [str(lot).encode()], "").write(bytes(size), "")
         assert (sum(path.stat().st_size for path in folder.iterdir()) <= 1 << 20) == evicts
 

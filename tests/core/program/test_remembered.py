@@ -43,7 +43,7 @@ def test_other_bytes_or_another_checker_get_a_full_check(checks, monkeypatch):
     for _ in range(2):
         with pytest.raises(l0py.InvalidModuleError, match="cut is truncated"):
             _remembered.parse(SAXPY[:-4], "cut")
-    monkeypatch.setattr(_remembered, "_checker", lambda: b"the next version")
+    monkeypatch.setattr(_remembered, "_validator_digest", lambda: b"the next version")
     _remembered.parse(SAXPY, "later")
     assert checks == ["whole", "cut", "cut", "later"]
 
