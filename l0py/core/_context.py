@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import threading
 import weakref
+from _thread import RLock  # This is threading.RLock, without the time that importing threading takes.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from l0py._errors import ArgumentError
 from l0py.backends import _process
@@ -35,6 +34,8 @@ from l0py.core.sync._housekeeping import collect, collect_in_turn, throttle_aban
 from l0py.core.sync._schedule import Schedule
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
     from l0py.backends._device import NativeDevice
     from l0py.core.program._checked._checker import Checker
     from l0py.properties import QueueGroup
@@ -44,7 +45,7 @@ Priority = Literal["low", "normal", "high"]
 
 _MOST_DEVICES = 64  # A set of a context's devices is stored as a 64-bit mask.
 _defaults: weakref.WeakValueDictionary[int, ContextState] = weakref.WeakValueDictionary()
-_defaults_lock = threading.RLock()  # Reentrant, because a signal handler may call Context.default too.
+_defaults_lock = RLock()  # Reentrant, because a signal handler may call Context.default too.
 
 
 class Context(Resource):

@@ -109,6 +109,18 @@ def test_importing_loads_no_driver_and_no_large_library():
     assert result.stdout == "[]\nFalse\n"
 
 
+def test_importing_leaves_out_the_modules_that_are_needed_only_later():
+    result = run_child(
+        """
+        import sys, numpy
+        before = set(sys.modules)
+        import l0py
+        print(sorted({"copy", "dataclasses", "numpy.typing", "threading"} & (sys.modules.keys() - before)))
+        """
+    )
+    assert result.stdout == "[]\n"
+
+
 def test_every_error_derives_from_one_base():
     errors = [getattr(l0py, name) for name in l0py.__all__ if name.endswith("Error")]
     assert len(errors) > 8

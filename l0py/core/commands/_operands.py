@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from l0py.properties import QueueGroup
 
 
-class Target(NamedTuple):
+class Target:
     """The command list that a command is appended to. `bit` is its device's bit in the context's masks."""
 
-    scope: ContextScope
-    bit: int
-    device: Device
-    engine: QueueGroup
+    __slots__ = ("bit", "device", "engine", "scope")
+
+    def __init__(self, scope: ContextScope, bit: int, device: Device, engine: QueueGroup) -> None:
+        self.scope, self.bit, self.device, self.engine = scope, bit, device, engine
 
 
 class Operand:

@@ -3,12 +3,11 @@
 import importlib
 import os
 import re
-import threading
+from _thread import RLock  # This is threading.RLock, without the time that importing threading takes.
 from collections.abc import Iterator, Sequence
 
 from l0py._errors import ArgumentError, DeviceNotFoundError
 from l0py.backends import _process
-from l0py.core.device._compiler_settings import record_start
 from l0py.core.device._device import Device, new_device
 
 # The back ends in order of preference, each with the device type that it lists first.
@@ -17,7 +16,7 @@ _TITLES = {"level_zero": "Level Zero", "opencl": "OpenCL"}
 _TYPES = ("gpu", "cpu", "npu", "fpga", "mca", "accelerator", "other")
 _SELECTOR = rf"({'|'.join(_BACKENDS)})(?::({'|'.join(_TYPES)}))?(?::([0-9]{{1,9}}))?"
 
-_lock = threading.RLock()
+_lock = RLock()
 _found: dict[str, tuple[list[Device], list[str]]] = {}
 _passed_over: dict[str, Sequence[str]] = {}
 
@@ -90,6 +89,8 @@ def _discover(backend: str) -> tuple[list[Device], list[str]]:
     _process.start()
     with _lock:
         if backend not in _found:
+            from l0py.core.device._compiler_settings import record_start
+
             discovery = importlib.import_module(f"l0py.backends.{backend}").discover()
             record_start(backend)
             found: list[Device] = []

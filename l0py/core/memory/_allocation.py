@@ -1,11 +1,12 @@
 """Allocates buffers, and wraps foreign memory as buffers."""
 
+from __future__ import annotations
+
 import weakref
 from collections.abc import Callable
-from typing import Literal, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from l0py._errors import ArgumentError, ImportRefusedError, OutOfMemoryError
 from l0py.core._state import ContextState
@@ -13,6 +14,9 @@ from l0py.core.device._device import Device, native_device, require_feature
 from l0py.core.memory._buffer import Buffer, new_buffer
 from l0py.core.memory._elements import Shape, checked_address, checked_layout
 from l0py.core.sync._housekeeping import collect, collect_in_turn, with_room
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
 
 Kind: TypeAlias = Literal["device", "host", "shared"]
 _T = TypeVar("_T")

@@ -1,5 +1,7 @@
 """Checks shapes and dtypes, and decides which dtypes a kernel's pointer parameter accepts."""
 
+from __future__ import annotations
+
 import math
 import operator
 import re
@@ -9,11 +11,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from l0py._errors import ArgumentError
 
 if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
     from l0py.spirv import Parameter
 
 Shape: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
@@ -57,7 +60,7 @@ def pointee(source_type: str | None) -> tuple[int, int, str]:
     return sum(_BITS[name] for name in names), size * (4 if width == 3 else width), names[0]
 
 
-def real_pointee(parameter: "Parameter") -> tuple[int, int, str]:
+def real_pointee(parameter: Parameter) -> tuple[int, int, str]:
     """Like `pointee`, but fall back on the SPIR-V types if the source type is missing or is a typedef."""
     from l0py.spirv._records import pointer_use
 

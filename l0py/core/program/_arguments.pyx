@@ -23,7 +23,6 @@ from l0py.backends._interface cimport (
 from l0py.core.memory._buffer cimport Buffer
 from l0py.core._resource cimport Guard, Resource, ContextScope
 
-import dataclasses
 import math
 import operator
 import warnings
@@ -84,6 +83,8 @@ cdef class KernelHandle(Guard):
         self.local_room = max(0, limits.local_memory_size - self.properties.local_memory_size)
         shape = limits.max_group_shape
         if signature.max_group_shape:
+            import dataclasses  # Here, so that `import l0py` doesn't pay for it.
+
             shape = tuple(map(min, shape, signature.max_group_shape))
             largest = min(self.properties.max_group_size, math.prod(shape))
             self.properties = dataclasses.replace(self.properties, max_group_size=largest)

@@ -29,8 +29,6 @@ from l0py.core.sync._schedule cimport Schedule
 from l0py.core.sync._shared cimport SharedEvent
 from l0py.core.sync._timeline cimport Step, Timeline, raise_again
 
-import copy
-
 from l0py._errors import Error
 
 cdef enum:
@@ -403,6 +401,8 @@ cdef int fail(Step step, error) except -1:
     """Drops a step for good. Whoever waits for it, for its list or for its memory gets the error."""
     cdef Timeline timeline = step.timeline
     cdef Native native
+    import copy  # Here, so that `import l0py` doesn't pay for it.
+
     error = copy.copy(error)  # Without the traceback, which would keep the caller's objects alive.
     step.dispatched, step.done, step.error = True, True, error
     if timeline.schedule.failure is None:

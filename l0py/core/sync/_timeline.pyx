@@ -21,8 +21,6 @@ from l0py.core.sync._native_events cimport EventLease
 from l0py.core.sync._rules cimport Lane, Node, Signal
 from l0py.core.sync._schedule cimport Schedule
 
-import copy
-
 from l0py._errors import Error
 
 cdef enum:
@@ -41,6 +39,8 @@ Py_INCREF(active)  # Work in flight outlives the interpreter, as the device may 
 
 cdef int raise_again(error) except -1:
     """Raises the error of a held command that the driver refused when it was released."""
+    import copy  # Here, so that `import l0py` doesn't pay for it.
+
     again = copy.copy(error)
     again.add_note(
         "This happened to a held command when it was released. Its list or queue has run nothing since, "
