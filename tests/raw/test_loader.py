@@ -10,7 +10,8 @@ CLIENT = """
 from libc.stdint cimport uint32_t
 
 from l0py.raw cimport capi as ze
-from l0py.raw._loader cimport check, has_function, load_error
+from l0py.raw._loader cimport has_function, load_error
+from l0py.raw.errors cimport check
 
 def fail(unsigned result):
     check(<ze.ze_result_t>result, "zeInit")
