@@ -22,6 +22,8 @@ theme:
     - {media: "(prefers-color-scheme: light)", scheme: default}
     - {media: "(prefers-color-scheme: dark)", scheme: slate}
 
+extra_css: [docs/site.css]
+
 plugins:
   # Splitting at dots and brackets lets a search for `load_module` find `ctx.load_module(path)`.
   - search: {separator: '[\s\-.,:=()\[\]]+'}
