@@ -35,6 +35,8 @@ STANDARD_NAMES = {"_asdict", "_fields", "_make", "_replace"}
 STRING_OR_COMMENT = re.compile(r"""(?:\b(r?f|fr))?("{3}|'{3}|"|')((?:\\.|(?!\2)[^\\])*)\2|#[^\n]*""", re.S)
 IMPORT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+)?c?import\s+(\([^)]*\)|.*)", re.M)
 PRIVATE = r"_(?!_)\w+"
+# What a Cython module imports for its stub is never imported when it runs.
+FOR_THE_STUB = re.compile(r"^if TYPE_CHECKING:\n(?:    .*\n|\n)*", re.M)
 
 
 def code_of(text):
@@ -51,6 +53,8 @@ def read_modules(package):
         if path.suffix in (".py", ".pyx", ".pxd"):
             name = ".".join(path.relative_to(package.parent).with_suffix("").parts)
             text = path.read_text()
+            if path.suffix == ".pyx":
+                text = FOR_THE_STUB.sub("", text)
             for included in re.findall(r'^include "(.+)"', text, re.M):
                 text += (path.parent / included).read_text()
             modules[name] = modules.get(name, "") + code_of(text)

@@ -16,8 +16,15 @@ import sys
 import threading
 from time import monotonic
 from types import MethodType
+from typing import TYPE_CHECKING
 
 from l0py.core._resource import Resource
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    _T = TypeVar("_T")
 
 cdef tuple SPECIAL_METHODS = ("__init__", "__dlpack__")
 cdef tuple FUNCTIONS = ("compile", "compile_source")
@@ -43,18 +50,18 @@ cdef HostThread this_thread():
     return thread
 
 
-def report(str category, str name, dict details, double start):
+def report(str category, str name, dict details: dict[str, Any], double start) -> None:
     """Adds a span of this thread's, from `start` until now, in the form of the core's records."""
     cdef list to = records
     if to is not None:
         to.append((category, name, details, None, this_thread().lane, start, monotonic() - start))
 
 
-def is_on():
+def is_on() -> bool:
     return records is not None
 
 
-def untimed(function, *arguments):
+def untimed(function: Callable[..., _T], *arguments: object) -> _T:
     """Calls a function of the trace's own, whose calls don't belong in it."""
     cdef HostThread thread = this_thread()
     cdef bint before = thread.in_call
@@ -79,10 +86,12 @@ cdef class TimedCall:
     cdef str name
     cdef readonly object __wrapped__
 
-    def __init__(self, owner, str name):
+    __wrapped__: Any
+
+    def __init__(self, owner: object, str name) -> None:
         self.owner, self.name, self.__wrapped__ = owner, name, vars(owner)[name]
 
-    def __call__(self, /, *arguments, **options):
+    def __call__(self, /, *arguments: object, **options: object) -> Any:
         if not timing:
             return self.__wrapped__(*arguments, **options)
         cdef HostThread thread = this_thread()
@@ -103,7 +112,7 @@ cdef class TimedCall:
             thread.in_call = False
             report("call", name, details, start)
 
-    def __get__(self, instance, kind):
+    def __get__(self, instance: object, kind: type | None) -> Any:
         # Code that looks at the class itself sees no change.
         return self.__wrapped__ if instance is None else MethodType(self, instance)
 
@@ -137,7 +146,7 @@ cdef find_methods(kind):
             find_methods(subclass)
 
 
-def set_records(list to, bint calls):
+def set_records(list to: list[Any] | None, bint calls) -> None:
     """Has ranges report to the list, and with `calls` the calls too. The caller keeps other threads out."""
     global records, timing
     cdef TimedCall call

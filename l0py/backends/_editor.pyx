@@ -19,6 +19,6 @@ cdef class NativeEditor:
         """
         raise NotImplementedError
 
-    def needs_plain_list(self, error):
+    def needs_plain_list(self, error: BaseException) -> bool:
         """Whether a launch failed with this error only because the list is mutable."""
         raise NotImplementedError

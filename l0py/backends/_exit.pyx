@@ -7,6 +7,15 @@ process ends with SIGSEGV or SIGABRT.
 from libc.stdio cimport fflush
 from posix.unistd cimport _exit
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar, TypeVarTuple, Unpack
+
+    _Arguments = TypeVarTuple("_Arguments")
+    _T = TypeVar("_T")
+
 
 cdef extern from "_on_exit.h" nogil:
     void l0py_on_exit(void (*handler)(int, void*) noexcept nogil)
@@ -19,7 +28,7 @@ cdef extern from "Python.h":
 cdef int unfinished_calls = 0  # The GIL protects it.
 
 
-def call_driver(function, *arguments):
+def call_driver(function: Callable[[Unpack[_Arguments]], _T], *arguments: Unpack[_Arguments]) -> _T:
     """Calls a function that releases the GIL in a driver. An exit meanwhile skips C's exit handlers."""
     global unfinished_calls
     unfinished_calls += 1

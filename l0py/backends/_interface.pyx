@@ -14,6 +14,19 @@ In return, each object keeps its parent alive, releases its handle when it is co
 signals its event, unless a handle has been given out. Triples are x, y, z.
 """
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import TypeAlias
+
+    from l0py.backends._device import NativeDevice
+    from l0py.properties import ImageFormat, KernelProperties, QueueGroup
+
+    _Triple: TypeAlias = tuple[int, int, int]
+    _Signal: TypeAlias = NativeEvent | None
+    _Wait: TypeAlias = tuple[NativeEvent, ...]
+
 cdef uint64_t last_serial = 0
 
 
@@ -25,7 +38,7 @@ cdef class Native:
         last_serial += 1
         self.serial = last_serial
 
-    def share(self):
+    def share(self) -> bool | None:
         """Called when the handle is given out, since other code may use the object from then on.
 
         A kernel returns True if l0py goes on launching through that same handle.
@@ -33,54 +46,60 @@ cdef class Native:
 
 
 cdef class NativeContext(Native):
-    def root(self):
+    def root(self) -> NativeContext:
         """The object on which the back end sets `lost` when it raises DeviceLostError."""
         return self
 
-    def alloc(self, device, kind, nbytes, alignment):
+    def alloc(self, device: NativeDevice, kind: str, nbytes: int, alignment: int) -> NativeMemory:
         """At least one byte, aligned for every OpenCL C type and to `alignment` if that is not 0."""
         raise NotImplementedError
 
-    def borrow(self, address, nbytes, owner):
+    def borrow(self, address: int, nbytes: int, owner: object) -> tuple[NativeMemory, str, int] | None:
         """(memory, kind, device handle or 0) for a foreign pointer, or None if devices can't reach it.
 
         The memory is never freed, and keeps `owner` alive.
         """
         raise NotImplementedError
 
-    def build(self, device, codes, options):
+    def build(self, device: NativeDevice, codes: Sequence[bytes], options: str) -> NativeModule:
         """A module from one SPIR-V binary, or from several that are linked. Raises BuildError."""
         raise NotImplementedError
 
-    def load_native(self, device, binary, options):
+    def load_native(self, device: NativeDevice, binary: bytes, options: str) -> NativeModule:
         """A module from what `NativeModule.binary` gave. Raises BuildError."""
         raise NotImplementedError
 
-    def create_list(self, device, group, in_order):
+    def create_list(self, device: NativeDevice, group: QueueGroup, in_order: bool) -> NativeList:
         raise NotImplementedError
 
-    def create_mutable_list(self, device, group, in_order):
+    def create_mutable_list(
+        self, device: NativeDevice, group: QueueGroup, in_order: bool
+    ) -> tuple[NativeList, object]:
         """A recorded list and its NativeEditor, or None for that if the device changes no launches."""
         return self.create_list(device, group, in_order), None
 
-    def create_immediate_list(self, device, group, index, priority, in_order):
+    def create_immediate_list(
+        self, device: NativeDevice, group: QueueGroup, index: int, priority: str, in_order: bool
+    ) -> NativeList:
         """`priority` is low, normal or high."""
         raise NotImplementedError
 
-    def create_queue(self, device, group, index, priority):
+    def create_queue(self, device: NativeDevice, group: QueueGroup, index: int, priority: str) -> NativeQueue:
         raise NotImplementedError
 
-    def create_event(self, timestamp):
+    def create_event(self, timestamp: bool) -> NativeEvent:
         raise NotImplementedError
 
-    def create_image(self, device, extent, layers, format):
+    def create_image(
+        self, device: NativeDevice, extent: tuple[int, ...], layers: int | None, format: ImageFormat
+    ) -> Native:
         """An image that kernels can read and write. `extent` has one to three sides, x first.
 
         Unless `layers` is None, it is an array of that many. In a copy, they lie along the next axis.
         """
         raise NotImplementedError
 
-    def create_sampler(self, device, addressing, filter, normalized):
+    def create_sampler(self, device: NativeDevice, addressing: str, filter: str, normalized: bool) -> Native:
         """`addressing` is none, repeat, mirror, edge or border. `filter` is nearest or linear."""
         raise NotImplementedError
 
@@ -88,15 +107,15 @@ cdef class NativeContext(Native):
 cdef class NativeMemory(Native):
     """`address` is 0 where the device's memory has no addresses."""
 
-    def is_large(self):
+    def is_large(self) -> bool:
         """Whether its whole allocation is so large that kernels need the device's `large_buffer_option`."""
         return False
 
-    def prefers_device(self):
+    def prefers_device(self) -> bool:
         """Whether it is shared memory that was advised to stay on the device, so a copy should read it."""
         return False
 
-    def lend(self, lease):
+    def lend(self, lease: object) -> NativeMemory:
         """A new object for memory that `alloc` gave. It keeps `lease` alive, and that keeps `self`."""
         cdef LentAddress lent = LentAddress.__new__(LentAddress)
         lent.handle, lent.address, lent.lease = self.handle, self.address, lease
@@ -112,42 +131,42 @@ cdef class LentAddress(NativeMemory):
 cdef class HostArray(NativeMemory):
     """Ordinary host memory at one end of a copy. It is read or written when the copy executes."""
 
-    def __init__(self, size_t address, owner):
+    def __init__(self, size_t address, owner: object) -> None:
         self.address = address
         self.owner = owner
 
 
 cdef class NativeModule(Native):
-    def log(self):
+    def log(self) -> str:
         raise NotImplementedError
 
-    def link_log(self):
+    def link_log(self) -> str:
         """What the driver says of the symbols that are still unresolved, beyond the build's log."""
         return ""
 
-    def binary(self):
+    def binary(self) -> bytes:
         raise NotImplementedError
 
-    def create_kernel(self, name):
+    def create_kernel(self, name: str) -> NativeKernel:
         raise NotImplementedError
 
-    def global_variable(self, name):
+    def global_variable(self, name: str) -> tuple[NativeMemory, int]:
         """(memory, size). The memory keeps the module alive."""
         raise NotImplementedError
 
 
 cdef class NativeKernel(Native):
-    def properties(self):
+    def properties(self) -> KernelProperties:
         raise NotImplementedError
 
-    def module_binary(self):
+    def module_binary(self) -> bytes:
         """The native binary of the kernel's module."""
         raise NotImplementedError
 
-    def argument_count(self):
+    def argument_count(self) -> int:
         raise NotImplementedError
 
-    def suggest_group_size(self, x, y, z):
+    def suggest_group_size(self, x: int, y: int, z: int) -> _Triple:
         """A group size that divides this global size."""
         raise NotImplementedError
 
@@ -162,21 +181,21 @@ cdef class NativeFence(Native):
 
 
 cdef class NativeEvent(NativeFence):
-    def query(self):
+    def query(self) -> bool:
         """Whether it is signalled now."""
         raise NotImplementedError
 
-    def signal(self):
+    def signal(self) -> None:
         raise NotImplementedError
 
     cpdef reset(self):
         raise NotImplementedError
 
-    def duration(self, device):
+    def duration(self, device: NativeDevice) -> float:
         """The seconds that the finished command took on `device`."""
         raise NotImplementedError
 
-    def start_time(self, device):
+    def start_time(self, device: NativeDevice) -> float:
         """When it began, in seconds on the device's own clock."""
         raise NotImplementedError
 
@@ -191,57 +210,105 @@ cdef class NativeList(Native):
         raise NotImplementedError
 
     cpdef copy(
-        self, NativeMemory dst, size_t dst_offset, NativeMemory src, size_t src_offset, size_t nbytes,
-        NativeEvent signal, tuple wait,
+        self,
+        NativeMemory dst,
+        size_t dst_offset,
+        NativeMemory src,
+        size_t src_offset,
+        size_t nbytes,
+        NativeEvent signal: _Signal,
+        tuple wait: _Wait,
     ):
         raise NotImplementedError
 
-    def copy_region(self, dst, dst_layout, src, src_layout, extent, signal, wait):
+    def copy_region(
+        self,
+        dst: NativeMemory,
+        dst_layout: _Triple,
+        src: NativeMemory,
+        src_layout: _Triple,
+        extent: _Triple,
+        signal: _Signal,
+        wait: _Wait,
+    ) -> None:
         """A layout is (offset of the first byte, row pitch, slice pitch). The x of `extent` is in bytes."""
         raise NotImplementedError
 
-    def write_image(self, image, origin, extent, src, src_offset, signal, wait):
+    def write_image(
+        self,
+        image: Native,
+        origin: _Triple,
+        extent: _Triple,
+        src: NativeMemory,
+        src_offset: int,
+        signal: _Signal,
+        wait: _Wait,
+    ) -> None:
         """From tightly packed memory. `origin` and `extent` are triples in pixels."""
         raise NotImplementedError
 
-    def read_image(self, image, origin, extent, dst, dst_offset, signal, wait):
+    def read_image(
+        self,
+        image: Native,
+        origin: _Triple,
+        extent: _Triple,
+        dst: NativeMemory,
+        dst_offset: int,
+        signal: _Signal,
+        wait: _Wait,
+    ) -> None:
         raise NotImplementedError
 
-    def copy_image(self, dst, dst_origin, src, src_origin, extent, signal, wait):
+    def copy_image(
+        self,
+        dst: Native,
+        dst_origin: _Triple,
+        src: Native,
+        src_origin: _Triple,
+        extent: _Triple,
+        signal: _Signal,
+        wait: _Wait,
+    ) -> None:
         raise NotImplementedError
 
     cpdef fill(
-        self, NativeMemory dst, size_t offset, size_t nbytes, bytes pattern, NativeEvent signal, tuple wait
+        self,
+        NativeMemory dst,
+        size_t offset,
+        size_t nbytes,
+        bytes pattern,
+        NativeEvent signal: _Signal,
+        tuple wait: _Wait,
     ):
         """The pattern's size is a power of two that the queue group takes, and divides the address."""
         raise NotImplementedError
 
-    def prefetch(self, memory, offset, nbytes):
+    def prefetch(self, memory: NativeMemory, offset: int, nbytes: int) -> None:
         raise NotImplementedError
 
-    def advise(self, memory, offset, nbytes, advice):
+    def advise(self, memory: NativeMemory, offset: int, nbytes: int, advice: str) -> None:
         raise NotImplementedError
 
-    def barrier(self, signal, wait):
+    def barrier(self, signal: _Signal, wait: _Wait) -> None:
         """Waits for `wait` and every earlier command, and holds back every later one."""
         raise NotImplementedError
 
-    def signal(self, event):
+    def signal(self, event: NativeEvent) -> None:
         raise NotImplementedError
 
-    def wait(self, events):
+    def wait(self, events: _Wait) -> None:
         """Holds back every later command."""
         raise NotImplementedError
 
-    def reset_event(self, event):
+    def reset_event(self, event: NativeEvent) -> None:
         """After every earlier command and before every later one. Only for events that have a handle."""
         raise NotImplementedError
 
-    def close(self):
+    def close(self) -> None:
         """Recorded: ends the recording."""
         raise NotImplementedError
 
-    def reset(self):
+    def reset(self) -> None:
         """Recorded: forgets every command, closed or not."""
         raise NotImplementedError
 
@@ -257,6 +324,6 @@ cdef class NativeList(Native):
 
 
 cdef class NativeQueue(Native):
-    cpdef NativeFence execute(self, tuple lists):
+    cpdef NativeFence execute(self, tuple lists: tuple[NativeList, ...]):
         """Submits the lists to run one after another, and after those submitted before."""
         raise NotImplementedError

@@ -58,7 +58,7 @@ cdef void limit_exit(int status, void* unused) noexcept nogil:
             usleep(1000)
 
 
-def start():
+def start() -> None:
     """Called before a driver is first used."""
     global started
     if forked:
@@ -66,7 +66,7 @@ def start():
     started = True
 
 
-def start_leaking(bint unfinished_work=False):
+def start_leaking(bint unfinished_work=False) -> None:
     """Called at exit: handles destroyed after the loader's teardown crash."""
     global leaking
     leaking = True
@@ -75,7 +75,7 @@ def start_leaking(bint unfinished_work=False):
         l0py_on_exit(limit_exit)
 
 
-def is_leaking():
+def is_leaking() -> bool:
     return leaking
 
 

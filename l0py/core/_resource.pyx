@@ -13,6 +13,8 @@ from l0py.backends cimport _process as process
 from l0py.backends._interface cimport Native, NativeContext
 from l0py.raw.capi cimport ZE_RESULT_ERROR_DEVICE_LOST
 
+from typing import TYPE_CHECKING
+
 from l0py._errors import (
     ArgumentError,
     ClosedError,
@@ -24,6 +26,9 @@ from l0py._errors import (
     WaitTimeoutError,
 )
 
+if TYPE_CHECKING:
+    from typing import Any, NoReturn, Self
+
 cdef double SLICE = 0.05  # The seconds between looks at Ctrl-C.
 cdef double STARVED = 0.002  # The seconds after which a thread that waits for a guard goes next.
 
@@ -32,7 +37,9 @@ cdef double STARVED = 0.002  # The seconds after which a thread that waits for a
 cdef class ContextScope:
     """The state that a context's objects share. `schedule` is the part that orders their commands."""
 
-    def __init__(self, NativeContext context, schedule):
+    schedule: Any
+
+    def __init__(self, NativeContext context, schedule: object) -> None:
         self.root, self.schedule = context.root(), schedule
 
     cdef int refuse(self) except -1:
@@ -49,7 +56,7 @@ cdef class ContextScope:
 cdef class Resource:
     """The caller's claim on a native handle. The handle goes with the last claim on it."""
 
-    def __init__(self, *args, **kwargs):
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError(f"{type(self).__name__} objects come from a Context and aren't constructed directly.")
 
     cdef void adopt(self, Native native, ContextScope scope, uint64_t reach) noexcept:
@@ -76,7 +83,7 @@ cdef class Resource:
         return self.native
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """The driver's handle, as an integer. It is valid until this object is closed."""
         handle = self.open_native().handle
         if not handle:
@@ -86,29 +93,29 @@ cdef class Resource:
         return handle
 
     @property
-    def closed(self):
+    def closed(self) -> bool:
         """Whether `close` was called."""
         return self.native is None
 
-    def close(self):
+    def close(self) -> None:
         """Gives up this claim, without waiting. Children, views and work keep what they use."""
         native, scope = self.native, self.scope  # Their destructors let other threads run.
         self.native = self.scope = None
         del native, scope
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         self.open_native()
         return self
 
-    def __exit__(self, *exception):
+    def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self):
+    def __reduce__(self) -> NoReturn:
         raise ArgumentError(
             f"{type(self).__name__} objects hold a driver's handle and can't be pickled or copied."
         )
 
-    def _describe(self):
+    def _describe(self) -> str:
         return ""
 
     def __repr__(self):
@@ -116,24 +123,24 @@ cdef class Resource:
         return f"<l0py.{type(self).__name__} {details}".rstrip() + ">"
 
 
-def set_module(type compiled not None, str module):
+def set_module(type compiled not None, str module) -> None:
     """Sets a compiled class's `__module__`, which Python reads from its C name and won't assign to."""
     cdef bytes name = f"{module}.{compiled.__name__}".encode()
     Py_INCREF(name)  # The class points into it for good.
     (<PyTypeObject*>compiled).tp_name = name
 
 
-def adopt(Resource resource not None, Native native, ContextScope scope, uint64_t reach):
+def adopt(Resource resource not None, Native native: Any, ContextScope scope, uint64_t reach) -> None:
     """`Resource.adopt`, for modules that aren't compiled."""
     resource.adopt(native, scope, reach)
 
 
-def open_native(Resource resource not None):
+def open_native(Resource resource not None) -> Any:
     """The native object. Raises if the resource is closed, its device is lost or the process has forked."""
     return resource.open_native()
 
 
-def claim(Resource resource not None, ContextScope scope, uint64_t device, str role):
+def claim(Resource resource not None, ContextScope scope, uint64_t device, str role) -> Any:
     """`Resource.claim`, for modules that aren't compiled."""
     return resource.claim(scope, device, role)
 

@@ -15,11 +15,16 @@ from l0py.raw._types cimport (
 
 import operator
 import warnings
+from typing import TYPE_CHECKING
 
 from l0py._errors import ArgumentError, DriverError
 from l0py.raw._generated.results import RESULT_NAMES
 from l0py.raw._struct import REFUSALS
 from l0py.raw._types import Integer
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
 
 cdef extern from "Python.h":
     ctypedef struct PyMethodDef:
@@ -52,7 +57,7 @@ cdef enum Role:
     COUNT  # of RESULTS: their capacity going in, and their number coming out
     RESULTS  # an array that the driver fills
 
-ROLES = {
+ROLES: dict[str, int] = {
     "input": INPUT, "items": ITEMS, "length": LENGTH, "output": OUTPUT, "record": RECORD, "count": COUNT,
     "results": RESULTS,
 }
@@ -75,7 +80,18 @@ cdef class Parameter:
     cdef Py_ssize_t capacity
     cdef bint pointed, nonnull, optional, returned, is_value, is_text, is_bytes
 
-    def __init__(self, index, name, declared, role, Type type, link, optional, returned, capacity):
+    def __init__(
+        self,
+        index: int,
+        name: str,
+        declared: str,
+        role: str,
+        Type type,
+        link: int,
+        optional: bool,
+        returned: bool,
+        capacity: int,
+    ) -> None:
         self.index, self.name, self.declared, self.type, self.link = index, name, declared, type, link
         self.optional, self.returned, self.capacity = optional, returned, capacity
         self.role = ROLES[role.split()[-1]]
@@ -412,7 +428,19 @@ cdef int note_if_plain(Function function, given) except -1:
     return 0
 
 
-def make_function(name, module, Type result, parameters, *, index, returns, answers, quick, given, required):
+def make_function(
+    name: str,
+    module: str,
+    Type result,
+    parameters: Sequence[tuple[Any, ...]],
+    *,
+    index: int,
+    returns: str,
+    answers: bool,
+    quick: bool,
+    given: Sequence[str],
+    required: int,
+) -> Callable[..., Any]:
     """A built-in function, which the interpreter calls faster than any object with __call__."""
     cdef Function function = Function.__new__(Function)
     cdef Parameter p

@@ -60,7 +60,7 @@ cdef object load_error():
     return None if l0py_open_loader() else os.fsdecode(dlerror())
 
 
-def loader_version():
+def loader_version() -> str | None:
     """The loader's own version, such as "1.32.0". None without a loader, or if it doesn't say."""
     cdef ComponentVersion versions[16]
     cdef size_t count = 0

@@ -6,10 +6,18 @@ from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.string cimport memcmp, memcpy, memmove
 
 import reprlib
+from typing import TYPE_CHECKING
 
 from l0py._errors import ArgumentError
 
-REFUSALS = (TypeError, ValueError, OverflowError, BufferError)
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+
+    _Gives = TypeVar("_Gives")
+    _Takes = TypeVar("_Takes")
+
+REFUSALS: tuple[type[Exception], ...] = (TypeError, ValueError, OverflowError, BufferError)
 
 
 cdef object refusal(str subject, object reason):
@@ -76,17 +84,28 @@ cdef class Member:
 
     cdef Type type
     cdef readonly size_t offset
+    """The bytes from the start of the struct, as C's `offsetof` gives them."""
     cdef str name
     cdef Member length
 
+    if False:  # For the stub only.
+        __orig_bases__ = (Generic[_Gives, _Takes],)
+
+        @overload
+        def __get__(self, instance: None, owner: type | None = None, /) -> Self: ...
+
+        @overload
+        def __get__(self, instance: Struct, owner: type | None = None, /) -> _Gives: ...
+
     @property
-    def size(self):
+    def size(self) -> int:
+        """The size in bytes, as C's `sizeof` gives it."""
         return self.type.size
 
     def __get__(self, Struct instance, cls):
         return self if instance is None else self.type.load(self.address(instance), instance.owner)
 
-    def __set__(self, Struct instance not None, value):
+    def __set__(self, Struct instance not None, value: _Takes) -> None:
         cdef char* at = self.address(instance)
         try:
             self.type.store(at, value, instance.owner)
@@ -117,7 +136,10 @@ _members_repr = reprlib.recursive_repr()(_members_repr)
 cdef class Struct:
     """The base of every struct and union. Members are attributes, and bytes(struct) is its C memory."""
 
-    def __init__(self, *values, **members):
+    if False:  # For the stub only.
+        __hash__: ClassVar[None]  # type: ignore[assignment]
+
+    def __init__(self, *values: Any, **members: Any) -> None:
         cdef Record record = type(self)._record
         cdef Member member
         name = type(self).__name__
@@ -145,7 +167,7 @@ cdef class Struct:
                 member.__set__(self, (given | members)[member.name])
 
     @classmethod
-    def from_address(cls, address):
+    def from_address(cls, address: int) -> Self:
         """A view of a struct in memory that something else owns."""
         cdef size_t at = _address(address)
         return (<Record?>cls._record).load(<char*>at, Block.__new__(Block))
@@ -158,7 +180,7 @@ cdef class Struct:
             return NotImplemented
         return self.size == (<Struct>other).size and not memcmp(self.data, (<Struct>other).data, self.size)
 
-    def __copy__(self):
+    def __copy__(self) -> Self:
         cdef Record record = type(self)._record
         cdef Struct copy = record.create()
         record.store(copy.data, self, copy.owner)
@@ -171,7 +193,14 @@ cdef class Struct:
 cdef class Record(Type):
     """A struct or union by value. Lays the members out, and makes the class."""
 
-    def __init__(self, str name, str module, bint overlaid, stype, members):
+    def __init__(
+        self,
+        str name,
+        str module,
+        bint overlaid,
+        stype: int | None,
+        members: Sequence[tuple[str, Type, str | None]],
+    ) -> None:
         cdef Member member
         cdef Type kind
         self.members = {}
@@ -196,7 +225,7 @@ cdef class Record(Type):
         self.cls = type(name, (Struct,), namespace)
 
     @property
-    def python_type(self):
+    def python_type(self) -> type[Struct]:
         return self.cls
 
     cdef int attach(self, Struct instance) except -1:
@@ -247,7 +276,7 @@ cdef size_t _address(object address) except 0:
     return address.__index__()
 
 
-def memory_at(address, nbytes):
+def memory_at(address: int, nbytes: int) -> memoryview:
     """A writable memoryview of host or shared memory. It doesn't keep that memory allocated."""
     if nbytes < 0:
         raise ArgumentError(f"nbytes can't be negative, got {nbytes}")

@@ -55,7 +55,7 @@ cdef list unpack(Type element, char* at, size_t count, Block owner):
 cdef class Integer(Type):
     cdef bint is_signed
 
-    def __init__(self, size_t size, bint is_signed=False):
+    def __init__(self, size_t size, bint is_signed=False) -> None:
         self.size = self.alignment = size
         self.is_signed = is_signed
 
@@ -92,7 +92,7 @@ cdef class Enumeration(Integer):
     cdef object flags
     cdef dict members
 
-    def __init__(self, size_t size, cls):
+    def __init__(self, size_t size, cls: type[int]) -> None:
         super().__init__(size)
         self.flags = cls if issubclass(cls, IntFlag) else None
         self.members = {False: False, True: True} if cls is bool else {member.value: member for member in cls}
@@ -104,7 +104,7 @@ cdef class Enumeration(Integer):
 
 
 cdef class Real(Type):
-    def __init__(self, size_t size):
+    def __init__(self, size_t size) -> None:
         self.size = self.alignment = size
 
     cdef object load(self, char* at, Block owner):
@@ -125,7 +125,7 @@ cdef int store_real(char* at, size_t size, double value) noexcept:
 cdef class HandleType(Integer):
     cdef type cls
 
-    def __init__(self, type cls):
+    def __init__(self, type cls: type[Handle]) -> None:
         super().__init__(sizeof(void*))
         self.cls = cls
 
@@ -145,7 +145,7 @@ cdef class Array(Type):
     cdef Type element
     cdef size_t count
 
-    def __init__(self, Type element, size_t count):
+    def __init__(self, Type element, size_t count) -> None:
         self.element, self.count = element, count
         self.size, self.alignment = count * element.size, element.alignment
 
@@ -176,7 +176,7 @@ cdef class Characters(Type):
 
     cdef bint text
 
-    def __init__(self, size_t size, bint text):
+    def __init__(self, size_t size, bint text) -> None:
         self.size, self.alignment, self.text = size, 1, text
 
     cdef object load(self, char* at, Block owner):
@@ -196,7 +196,7 @@ cdef class Argument(Type):
 
     cdef Type target
 
-    def __init__(self, Type target):
+    def __init__(self, Type target) -> None:
         self.size = self.alignment = sizeof(void*)
         self.target = target
 
@@ -237,7 +237,7 @@ cdef class Pointer(Type):
 cdef class Address(Pointer):
     """Untyped memory."""
 
-    def __init__(self, bint writable):
+    def __init__(self, bint writable) -> None:
         self.writable = writable
 
     cdef int point(self, char* at, object value, Block owner) except -1:
@@ -309,7 +309,7 @@ cdef class Text(Pointer):
 cdef class Reference(Pointer):
     """A pointer to one struct. Without a record, to any struct: a link of a pNext chain."""
 
-    def __init__(self, Record record):
+    def __init__(self, Record record: Record | None) -> None:
         self.record = record
 
     cdef int point(self, char* at, object value, Block owner) except -1:
@@ -331,7 +331,7 @@ cdef class Sequence(Pointer):
 
     cdef Type element
 
-    def __init__(self, Type element):
+    def __init__(self, Type element) -> None:
         self.element = element
 
     cdef int point(self, char* at, object value, Block owner) except -1:
@@ -363,7 +363,7 @@ cdef class Callback(Pointer):
 
     cdef tuple parameters
 
-    def __init__(self, tuple parameters):
+    def __init__(self, tuple parameters: tuple[Type, ...]) -> None:
         self.parameters = parameters
 
     cdef int point(self, char* at, object value, Block owner) except -1:

@@ -74,7 +74,7 @@ cdef bint await_any_end(uint64_t deadline) noexcept nogil:
 cdef class Workers:
     """Threads that take calls in order. Another is started when all are busy, up to `most_threads`."""
 
-    def __init__(self, size_t most_threads):
+    def __init__(self, size_t most_threads) -> None:
         self.most_threads, self.calls = most_threads, set()
         pthread_cond_init(&self.queue.arrived, NULL)
         Py_INCREF(self)  # Its threads never end.

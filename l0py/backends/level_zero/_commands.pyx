@@ -24,9 +24,17 @@ from l0py.backends.level_zero._module cimport Kernel
 from l0py.backends.level_zero._ordered cimport Command, OrderedList, begin, finish
 from l0py.raw cimport capi as ze
 
+from typing import TYPE_CHECKING
+
 from l0py._errors import UnsupportedError
 
-ADVICE = {
+if TYPE_CHECKING:
+    from l0py.backends._device import NativeDevice
+    from l0py.backends._interface import NativeContext
+    from l0py.backends.level_zero._event import EventSource
+    from l0py.properties import QueueGroup
+
+ADVICE: dict[str, int] = {
     "read_mostly": ze.ZE_MEMORY_ADVICE_SET_READ_MOSTLY,
     "clear_read_mostly": ze.ZE_MEMORY_ADVICE_CLEAR_READ_MOSTLY,
     "prefer_device": ze.ZE_MEMORY_ADVICE_SET_PREFERRED_LOCATION,
@@ -117,7 +125,17 @@ cdef class List(OrderedList):
     cdef list fenced_carriers  # Pairs of a fence and the carriers ahead of it, oldest first.
     cdef list spare_carriers
 
-    def __init__(self, context, events, device, group, in_order, index=None, priority=None, mutable=False):
+    def __init__(
+        self,
+        context: NativeContext,
+        events: EventSource,
+        device: NativeDevice,
+        group: QueueGroup,
+        in_order: bool,
+        index: int | None = None,
+        priority: str | None = None,
+        mutable: bool = False,
+    ) -> None:
         OrderedList.__init__(self, context, events, device, group, in_order, index, priority, mutable)
         self.hangs_on_shared_counts = not (
             self.traits.counts_in_shared_memory or device.properties().integrated

@@ -8,8 +8,15 @@ from l0py.backends.level_zero cimport _releases as releases
 from l0py.backends.level_zero._calls cimport describe, device_handle, ok
 from l0py.raw cimport capi as ze
 
+from typing import TYPE_CHECKING
+
 from l0py.backends.level_zero import _commands, _event, _memory, _module, _queries, _queue, _releases, _waits
 from l0py.backends.level_zero._editor import editor_for
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from l0py.backends._device import NativeDevice
 
 
 @cython.final
@@ -20,7 +27,7 @@ cdef class ContextHandle(NativeContext):
     cdef object owner
     cdef bint borrowed
 
-    def __init__(self, devices, size_t borrowed, owner):
+    def __init__(self, devices: Sequence[NativeDevice], size_t borrowed, owner: object) -> None:
         cdef ze.ze_context_desc_t desc
         cdef ze.ze_context_handle_t handle = <ze.ze_context_handle_t>borrowed
         cdef ze.ze_driver_handle_t driver = <ze.ze_driver_handle_t><size_t>devices[0].driver_handle
@@ -51,7 +58,7 @@ cdef class Context(NativeContext):
     cdef object waiter
     cdef object events
 
-    def __init__(self, devices, borrowed=0, owner=None):
+    def __init__(self, devices: Sequence[NativeDevice], borrowed: int = 0, owner: object = None) -> None:
         self.parent = ContextHandle(devices, borrowed, owner)
         self.handle = self.parent.handle
         self.waiter = _waits.Waiter(self.parent, devices)

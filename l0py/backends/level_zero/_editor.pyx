@@ -20,14 +20,19 @@ from l0py.backends.level_zero._calls cimport describe, device_handle, means_lost
 from l0py.raw cimport capi as ze
 from l0py.raw._loader cimport has_function
 
+from typing import TYPE_CHECKING
+
 from l0py._errors import DriverError
+
+if TYPE_CHECKING:
+    from l0py.backends._device import NativeDevice
 
 cdef uint32_t ARGUMENTS = ze.ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS
 cdef uint32_t GROUP_COUNT = ze.ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT
 cdef uint32_t GROUP_SIZE = ze.ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE
 
 
-def editor_for(NativeContext context, device):
+def editor_for(NativeContext context, device: NativeDevice) -> Editor | None:
     """An editor, or None if the device can change neither the arguments nor the sizes of a launch."""
     cdef ze.ze_device_properties_t properties
     cdef ze.ze_mutable_command_list_exp_properties_t found

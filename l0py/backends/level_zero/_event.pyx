@@ -19,7 +19,7 @@ cdef enum:
 @cython.final
 @cython.no_gc
 cdef class Pool(Native):
-    def __init__(self, Waiter waiter, bint timestamp):
+    def __init__(self, Waiter waiter, bint timestamp) -> None:
         cdef NativeContext context = waiter.context
         cdef ze.ze_event_pool_desc_t desc
         cdef ze.ze_event_pool_handle_t handle = NULL
@@ -57,7 +57,7 @@ cdef ze.ze_result_t synchronize(size_t event, uint64_t nanoseconds) noexcept nog
 @cython.final
 @cython.no_gc
 cdef class Event(NativeEvent):
-    def __init__(self, Pool pool, uint32_t index):
+    def __init__(self, Pool pool, uint32_t index) -> None:
         cdef ze.ze_event_desc_t desc
         cdef ze.ze_event_handle_t handle = NULL
         self.pool, self.index = pool, index
@@ -149,7 +149,7 @@ cdef object wrap(device, ticks):
 cdef class EventSource:
     """Makes a context's events."""
 
-    def __init__(self, Waiter waiter):
+    def __init__(self, Waiter waiter) -> None:
         device = waiter.devices[0]
         self.context, self.waiter = waiter.context, waiter
         self.pools = ([], [])

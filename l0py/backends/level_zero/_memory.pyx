@@ -10,18 +10,22 @@ from l0py.backends.level_zero._calls cimport context_handle, describe, device_ha
 from l0py.raw cimport capi as ze
 
 import faulthandler
+from typing import TYPE_CHECKING
 
 from l0py._errors import ArgumentError, OutOfMemoryError, ResultCode
 from l0py.properties import ImageFormat
 
-KINDS = {
+if TYPE_CHECKING:
+    from l0py.backends._device import NativeDevice
+
+KINDS: dict[int, str] = {
     ze.ZE_MEMORY_TYPE_HOST: "host",
     ze.ZE_MEMORY_TYPE_HOST_IMPORTED: "host",
     ze.ZE_MEMORY_TYPE_DEVICE: "device",
     ze.ZE_MEMORY_TYPE_SHARED: "shared",
 }
 # By the bytes in a channel and the number of channels.
-LAYOUTS = {
+LAYOUTS: dict[tuple[int, int], int] = {
     (1, 1): ze.ZE_IMAGE_FORMAT_LAYOUT_8,
     (1, 2): ze.ZE_IMAGE_FORMAT_LAYOUT_8_8,
     (1, 4): ze.ZE_IMAGE_FORMAT_LAYOUT_8_8_8_8,
@@ -33,7 +37,7 @@ LAYOUTS = {
     (4, 4): ze.ZE_IMAGE_FORMAT_LAYOUT_32_32_32_32,
 }
 # By dtype, and whether it is normalized.
-CHANNELS = {
+CHANNELS: dict[tuple[str, bool], tuple[int, int]] = {
     ("uint8", False): (1, ze.ZE_IMAGE_FORMAT_TYPE_UINT),
     ("uint8", True): (1, ze.ZE_IMAGE_FORMAT_TYPE_UNORM),
     ("int8", False): (1, ze.ZE_IMAGE_FORMAT_TYPE_SINT),
@@ -47,19 +51,22 @@ CHANNELS = {
     ("float16", False): (2, ze.ZE_IMAGE_FORMAT_TYPE_FLOAT),
     ("float32", False): (4, ze.ZE_IMAGE_FORMAT_TYPE_FLOAT),
 }
-IMAGE_FORMATS = tuple([
+IMAGE_FORMATS: tuple[ImageFormat, ...] = tuple([
     ImageFormat(dtype, channels, normalized) for dtype, normalized in CHANNELS for channels in (1, 2, 4)
 ])
-IMAGE_TYPES = (ze.ZE_IMAGE_TYPE_1D, ze.ZE_IMAGE_TYPE_2D, ze.ZE_IMAGE_TYPE_3D)
-ARRAY_TYPES = (ze.ZE_IMAGE_TYPE_1DARRAY, ze.ZE_IMAGE_TYPE_2DARRAY)
-ADDRESS_MODES = {
+IMAGE_TYPES: tuple[int, int, int] = (ze.ZE_IMAGE_TYPE_1D, ze.ZE_IMAGE_TYPE_2D, ze.ZE_IMAGE_TYPE_3D)
+ARRAY_TYPES: tuple[int, int] = (ze.ZE_IMAGE_TYPE_1DARRAY, ze.ZE_IMAGE_TYPE_2DARRAY)
+ADDRESS_MODES: dict[str, int] = {
     "none": ze.ZE_SAMPLER_ADDRESS_MODE_NONE,
     "repeat": ze.ZE_SAMPLER_ADDRESS_MODE_REPEAT,
     "mirror": ze.ZE_SAMPLER_ADDRESS_MODE_MIRROR,
     "edge": ze.ZE_SAMPLER_ADDRESS_MODE_CLAMP,
     "border": ze.ZE_SAMPLER_ADDRESS_MODE_CLAMP_TO_BORDER,
 }
-FILTER_MODES = {"nearest": ze.ZE_SAMPLER_FILTER_MODE_NEAREST, "linear": ze.ZE_SAMPLER_FILTER_MODE_LINEAR}
+FILTER_MODES: dict[str, int] = {
+    "nearest": ze.ZE_SAMPLER_FILTER_MODE_NEAREST,
+    "linear": ze.ZE_SAMPLER_FILTER_MODE_LINEAR,
+}
 
 # Without the 4 GB build option, a kernel reaches this far from the base of an allocation: 4 GiB less 8 KiB.
 cdef size_t MOST_SMALL_BYTES = 4_294_959_104
@@ -94,7 +101,9 @@ cdef class DriverMemory(NativeMemory):
 cdef class Allocation(DriverMemory):
     cdef NativeContext context
 
-    def __init__(self, NativeContext context, device, kind, size_t nbytes, size_t alignment):
+    def __init__(
+        self, NativeContext context, device: NativeDevice, kind: str, size_t nbytes, size_t alignment
+    ) -> None:
         cdef ze.ze_device_mem_alloc_desc_t on_device
         cdef ze.ze_host_mem_alloc_desc_t on_host
         cdef ze.ze_relaxed_allocation_limits_exp_desc_t relaxed
@@ -154,12 +163,14 @@ cdef class BorrowedMemory(DriverMemory):
 
     cdef object owner
 
-    def __init__(self, size_t address, str kind, size_t allocation_size, owner):
+    def __init__(self, size_t address, str kind, size_t allocation_size, owner: object) -> None:
         self.handle = self.address = address
         self.kind, self.allocation_size, self.owner = kind, allocation_size, owner
 
 
-def borrow(NativeContext context, size_t address, size_t nbytes, owner):
+def borrow(
+    NativeContext context, size_t address, size_t nbytes, owner: object
+) -> tuple[NativeMemory, str, int] | None:
     cdef ze.ze_memory_allocation_properties_t found
     cdef ze.ze_device_handle_t device = NULL
     cdef void* base = NULL
@@ -185,7 +196,14 @@ def borrow(NativeContext context, size_t address, size_t nbytes, owner):
 cdef class Image(Native):
     cdef NativeContext context
 
-    def __init__(self, NativeContext context, device, extent, layers, format):
+    def __init__(
+        self,
+        NativeContext context,
+        device: NativeDevice,
+        extent: tuple[int, ...],
+        layers: int | None,
+        format: ImageFormat,
+    ) -> None:
         cdef ze.ze_image_desc_t desc
         cdef ze.ze_image_handle_t handle = NULL
         cdef uint32_t channels = format.channels
@@ -218,7 +236,9 @@ cdef class Image(Native):
 cdef class Sampler(Native):
     cdef NativeContext context
 
-    def __init__(self, NativeContext context, device, addressing, filter, bint normalized):
+    def __init__(
+        self, NativeContext context, device: NativeDevice, addressing: str, filter: str, bint normalized
+    ) -> None:
         cdef ze.ze_sampler_desc_t desc
         cdef ze.ze_sampler_handle_t handle = NULL
         describe(desc, ze.ZE_STRUCTURE_TYPE_SAMPLER_DESC)

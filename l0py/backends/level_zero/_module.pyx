@@ -22,11 +22,18 @@ from l0py.backends.level_zero cimport _releases as releases
 from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, ok
 from l0py.raw cimport capi as ze
 
+from typing import TYPE_CHECKING
+
 from l0py._errors import ArgumentError, BuildError
 from l0py.backends.level_zero._memory import BorrowedMemory
 from l0py.properties import KernelProperties
 
-REFUSALS = (
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from l0py.backends._device import NativeDevice
+
+REFUSALS: tuple[int, ...] = (
     ze.ZE_RESULT_ERROR_MODULE_BUILD_FAILURE,
     ze.ZE_RESULT_ERROR_MODULE_LINK_FAILURE,
     ze.ZE_RESULT_ERROR_INVALID_NATIVE_BINARY,
@@ -54,7 +61,9 @@ cdef class Module(NativeModule):
     cdef object device
     cdef str text
 
-    def __init__(self, NativeContext context, device, codes, options, bint native):
+    def __init__(
+        self, NativeContext context, device: NativeDevice, codes: Sequence[bytes], options: str, bint native
+    ) -> None:
         cdef ze.ze_module_desc_t desc
         cdef ze.ze_module_program_exp_desc_t program
         cdef ze.ze_module_handle_t handle = NULL
@@ -135,7 +144,7 @@ cdef inline ze.ze_kernel_handle_t kernel_handle(Kernel kernel) noexcept:
 @cython.final
 @cython.no_gc
 cdef class Kernel(NativeKernel):
-    def __init__(self, Module module, bytes name):
+    def __init__(self, Module module, bytes name) -> None:
         cdef ze.ze_kernel_desc_t desc
         cdef ze.ze_kernel_handle_t handle = NULL
         cdef ze.ze_kernel_properties_t found

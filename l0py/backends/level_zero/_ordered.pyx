@@ -12,6 +12,12 @@ from l0py.backends.level_zero._event cimport Event, EventSource
 from l0py.backends.level_zero._queue cimport describe_queue, gather
 from l0py.raw cimport capi as ze
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from l0py.backends._device import NativeDevice
+    from l0py.properties import QueueGroup
+
 cdef enum:
     SETTLE_NANOSECONDS = 2_000_000
     BRIEF_NANOSECONDS = 200_000  # Beside a longer wait, the cost of a fence no longer matters.
@@ -48,9 +54,16 @@ cdef class OrderedList(NativeList):
     """
 
     def __init__(
-        self, NativeContext context, EventSource events, device, group, bint in_order,
-        index=None, priority=None, bint mutable=False,
-    ):
+        self,
+        NativeContext context,
+        EventSource events,
+        device: NativeDevice,
+        group: QueueGroup,
+        bint in_order,
+        index: int | None = None,
+        priority: str | None = None,
+        bint mutable=False,
+    ) -> None:
         """With an index and a priority, it is immediate."""
         cdef ze.ze_command_list_desc_t desc
         cdef ze.ze_mutable_command_list_exp_desc_t extension

@@ -6,7 +6,14 @@ from l0py.backends.level_zero._calls cimport describe
 from l0py.raw cimport capi as ze
 from l0py.raw._loader cimport check, has_function, load_error
 
+from typing import TYPE_CHECKING
+
 from l0py import properties as records
+
+if TYPE_CHECKING:
+    from typing import TypeAlias
+
+    _Layout: TypeAlias = tuple[int | None, int | None, int | None, int | None, int | None]
 
 cdef enum:
     MOST = 256  # Far more drivers, devices, memories or extensions than any system has.
@@ -23,20 +30,20 @@ cdef struct IntelFlags:
     void* pNext
     uint32_t flags
 
-DEVICE_TYPES = {
+DEVICE_TYPES: dict[int, str] = {
     ze.ZE_DEVICE_TYPE_GPU: "gpu",
     ze.ZE_DEVICE_TYPE_CPU: "cpu",
     ze.ZE_DEVICE_TYPE_FPGA: "fpga",
     ze.ZE_DEVICE_TYPE_MCA: "mca",
     ze.ZE_DEVICE_TYPE_VPU: "npu",
 }
-MODULE_FLAGS = {
+MODULE_FLAGS: dict[int, str] = {
     ze.ZE_DEVICE_MODULE_FLAG_FP16: "fp16",
     ze.ZE_DEVICE_MODULE_FLAG_FP64: "fp64",
     ze.ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS: "int64_atomics",
     ze.ZE_DEVICE_MODULE_FLAG_DP4A: "dp4a",
 }
-FLOAT_FLAGS = {
+FLOAT_FLAGS: dict[int, str] = {
     ze.ZE_DEVICE_FP_FLAG_DENORM: "denorm",
     ze.ZE_DEVICE_FP_FLAG_INF_NAN: "inf_nan",
     ze.ZE_DEVICE_FP_FLAG_ROUND_TO_NEAREST: "round_to_nearest",
@@ -46,13 +53,13 @@ FLOAT_FLAGS = {
     ze.ZE_DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT: "rounded_divide_sqrt",
     ze.ZE_DEVICE_FP_FLAG_SOFT_FLOAT: "soft_float",
 }
-ACCESS_FLAGS = {
+ACCESS_FLAGS: dict[int, str] = {
     ze.ZE_MEMORY_ACCESS_CAP_FLAG_RW: "rw",
     ze.ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC: "atomic",
     ze.ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT: "concurrent",
     ze.ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC: "concurrent_atomic",
 }
-EXTERNAL_FLAGS = {
+EXTERNAL_FLAGS: dict[int, str] = {
     ze.ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD: "opaque_fd",
     ze.ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF: "dma_buf",
 }
@@ -71,11 +78,11 @@ cdef inline ze.ze_device_handle_t device_at(size_t handle) noexcept:
     return <ze.ze_device_handle_t>handle
 
 
-def loader_problem():
+def loader_problem() -> str | None:
     return load_error()
 
 
-def drivers():
+def drivers() -> list[int]:
     # zeInitDrivers leaves out older drivers. The flags stay wide, as the first call decides for the process.
     cdef ze.ze_driver_handle_t found[MOST]
     cdef uint32_t count = 0
@@ -89,7 +96,7 @@ def drivers():
     return [<size_t>found[i] for i in range(count)]
 
 
-def gpu_drivers():
+def gpu_drivers() -> list[int]:
     """The GPUs' drivers that have zeInitDrivers, whatever flags the process's first zeInit had."""
     cdef ze.ze_driver_handle_t found[MOST]
     cdef ze.ze_init_driver_type_desc_t desc
@@ -106,7 +113,7 @@ def gpu_drivers():
     return [<size_t>found[i] for i in range(count)]
 
 
-def driver(size_t handle):
+def driver(size_t handle) -> tuple[int, int, frozenset[str]]:
     """Its API version, its own version and its extensions."""
     cdef ze.ze_driver_handle_t at = <ze.ze_driver_handle_t>handle
     cdef ze.ze_api_version_t api
@@ -122,14 +129,14 @@ def driver(size_t handle):
     return <uint32_t>api, found.driverVersion, frozenset([extensions[i].name.decode() for i in range(count)])
 
 
-def default_context(size_t driver):
+def default_context(size_t driver) -> int:
     """Its handle, or 0."""
     if not has_function("zeDriverGetDefaultContext"):
         return 0
     return <size_t>ze.zeDriverGetDefaultContext(<ze.ze_driver_handle_t>driver)
 
 
-def devices(size_t driver):
+def devices(size_t driver) -> list[int]:
     cdef ze.ze_device_handle_t found[MOST]
     cdef uint32_t count = 0
     check(ze.zeDeviceGet(<ze.ze_driver_handle_t>driver, &count, NULL), "zeDeviceGet")
@@ -138,7 +145,7 @@ def devices(size_t driver):
     return [<size_t>found[i] for i in range(count)]
 
 
-def sub_devices(size_t handle):
+def sub_devices(size_t handle) -> list[int]:
     cdef ze.ze_device_handle_t found[MOST]
     cdef uint32_t count = 0
     check(ze.zeDeviceGetSubDevices(device_at(handle), &count, NULL), "zeDeviceGetSubDevices")
@@ -147,13 +154,13 @@ def sub_devices(size_t handle):
     return [<size_t>found[i] for i in range(count)]
 
 
-def can_access(size_t handle, size_t peer):
+def can_access(size_t handle, size_t peer) -> bool:
     cdef ze.ze_bool_t answer = False
     check(ze.zeDeviceCanAccessPeer(device_at(handle), device_at(peer), &answer), "zeDeviceCanAccessPeer")
     return bool(answer)
 
 
-def general(size_t handle, bint with_ip_version):
+def general(size_t handle, bint with_ip_version) -> tuple[records.DeviceProperties, _Layout, int]:
     """DeviceProperties, the layout, and the valid bits of kernel timestamps."""
     cdef ze.ze_device_properties_t found
     cdef ze.ze_device_ip_version_ext_t ip
@@ -188,7 +195,7 @@ def general(size_t handle, bint with_ip_version):
     return properties, tuple([figure or None for figure in layout]), found.kernelTimestampValidBits
 
 
-def compute(size_t handle):
+def compute(size_t handle) -> records.ComputeProperties:
     cdef ze.ze_device_compute_properties_t found
     describe(found, ze.ZE_STRUCTURE_TYPE_DEVICE_COMPUTE_PROPERTIES)
     check(ze.zeDeviceGetComputeProperties(device_at(handle), &found), "zeDeviceGetComputeProperties")
@@ -201,7 +208,7 @@ def compute(size_t handle):
     )
 
 
-def modules(size_t handle):
+def modules(size_t handle) -> tuple[records.ModuleProperties, frozenset[str]]:
     """ModuleProperties, and the features that come with them."""
     cdef ze.ze_device_module_properties_t found
     describe(found, ze.ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES)
@@ -218,7 +225,7 @@ def modules(size_t handle):
     return properties, names(MODULE_FLAGS, found.flags)
 
 
-def has_xmx(size_t handle):
+def has_xmx(size_t handle) -> bool:
     """Needs ZE_intel_experimental_device_module_dp_properties."""
     cdef ze.ze_device_module_properties_t found
     cdef IntelFlags products
@@ -229,7 +236,7 @@ def has_xmx(size_t handle):
     return bool(products.flags & INTEL_DPAS)
 
 
-def has_block_2d(size_t handle):
+def has_block_2d(size_t handle) -> bool:
     """Only for Intel's GPU driver. One that doesn't know the query leaves the flags at 0."""
     cdef ze.ze_device_properties_t found
     cdef IntelFlags blocks
@@ -240,7 +247,7 @@ def has_block_2d(size_t handle):
     return blocks.flags & INTEL_BLOCK_STORE_AND_LOAD == INTEL_BLOCK_STORE_AND_LOAD
 
 
-def memories(size_t handle):
+def memories(size_t handle) -> tuple[records.MemoryProperties, ...]:
     cdef ze.ze_device_memory_properties_t found[MOST]
     cdef uint32_t count = 0
     check(ze.zeDeviceGetMemoryProperties(device_at(handle), &count, NULL), "zeDeviceGetMemoryProperties")
@@ -259,7 +266,7 @@ def memories(size_t handle):
     ])
 
 
-def memory_access(size_t handle):
+def memory_access(size_t handle) -> records.MemoryAccessProperties:
     cdef ze.ze_device_memory_access_properties_t found
     describe(found, ze.ZE_STRUCTURE_TYPE_DEVICE_MEMORY_ACCESS_PROPERTIES)
     check(
@@ -274,7 +281,7 @@ def memory_access(size_t handle):
     )
 
 
-def caches(size_t handle):
+def caches(size_t handle) -> tuple[records.CacheProperties, ...]:
     cdef ze.ze_device_cache_properties_t found[MOST]
     cdef uint32_t count = 0
     check(ze.zeDeviceGetCacheProperties(device_at(handle), &count, NULL), "zeDeviceGetCacheProperties")
@@ -291,7 +298,7 @@ def caches(size_t handle):
     ])
 
 
-def images(size_t handle, tuple formats):
+def images(size_t handle, tuple formats: tuple[records.ImageFormat, ...]) -> records.ImageProperties:
     cdef ze.ze_device_image_properties_t found
     describe(found, ze.ZE_STRUCTURE_TYPE_DEVICE_IMAGE_PROPERTIES)
     check(ze.zeDeviceGetImageProperties(device_at(handle), &found), "zeDeviceGetImageProperties")
@@ -306,7 +313,7 @@ def images(size_t handle, tuple formats):
     )
 
 
-def external_memory(size_t handle):
+def external_memory(size_t handle) -> records.ExternalMemoryProperties:
     cdef ze.ze_device_external_memory_properties_t found
     describe(found, ze.ZE_STRUCTURE_TYPE_DEVICE_EXTERNAL_MEMORY_PROPERTIES)
     check(
@@ -321,7 +328,7 @@ def external_memory(size_t handle):
     )
 
 
-def pci(size_t handle):
+def pci(size_t handle) -> records.PciProperties | None:
     cdef ze.ze_pci_ext_properties_t found
     describe(found, ze.ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES)
     cdef ze.ze_result_t result = ze.zeDevicePciGetPropertiesExt(device_at(handle), &found)
@@ -336,7 +343,7 @@ def pci(size_t handle):
     )
 
 
-def queue_groups(size_t handle):
+def queue_groups(size_t handle) -> tuple[records.QueueGroup, ...]:
     cdef ze.ze_command_queue_group_properties_t found[MOST]
     cdef uint32_t count = 0
     check(

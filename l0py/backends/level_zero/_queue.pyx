@@ -10,7 +10,13 @@ from l0py.backends.level_zero._calls cimport context_handle, describe, device_ha
 from l0py.backends.level_zero._waits cimport Wait, Waiter, describe_wait, end_wait
 from l0py.raw cimport capi as ze
 
-PRIORITIES = {
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from l0py.backends._device import NativeDevice
+    from l0py.properties import QueueGroup
+
+PRIORITIES: dict[str, int] = {
     "low": ze.ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_LOW,
     "normal": ze.ZE_COMMAND_QUEUE_PRIORITY_NORMAL,
     "high": ze.ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH,
@@ -65,7 +71,9 @@ cdef class Queue(NativeQueue):
     cdef list spare  # The handles of fences that nothing waits for.
     cdef bytearray room
 
-    def __init__(self, Waiter waiter, device, group, index, priority):
+    def __init__(
+        self, Waiter waiter, device: NativeDevice, group: QueueGroup, index: int, priority: str
+    ) -> None:
         cdef NativeContext context = waiter.context
         cdef ze.ze_command_queue_desc_t desc = describe_queue(group, index, priority)
         cdef ze.ze_command_queue_handle_t handle = NULL

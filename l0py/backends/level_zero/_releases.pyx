@@ -17,7 +17,15 @@ from l0py.backends._interface cimport Native
 from l0py.backends.level_zero._background cimport Call, Workers, now
 from l0py.raw cimport capi as ze
 
+from typing import TYPE_CHECKING
+
 from l0py._errors import OutOfMemoryError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    _Made = TypeVar("_Made")
 
 cdef enum:
     # Nanoseconds. However many objects are dropped at once, their waits for one busy engine stay below 0.2 s.
@@ -80,7 +88,7 @@ cdef bint catch_up(Workers workers, size_t unfinished, uint64_t deadline) except
     return True
 
 
-def finish_late_releases(uint64_t nanoseconds):
+def finish_late_releases(uint64_t nanoseconds) -> None:
     """Waits at most that long for the releases that are late, and for those of their parents."""
     cdef uint64_t deadline = now() + nanoseconds
     cdef bint in_time = True
@@ -90,7 +98,7 @@ def finish_late_releases(uint64_t nanoseconds):
         for_others.collect()
 
 
-def throttle_lists():
+def throttle_lists() -> None:
     """Comes before a new immediate list. A worker that is stuck is not waited for.
 
     Where each destroy waits for a busy engine, a loop would otherwise drop lists faster than they go.
@@ -99,7 +107,7 @@ def throttle_lists():
         catch_up(for_lists, MOST_LATE_LISTS, for_lists.queue.moved_at + ALLOCATION_PATIENCE)
 
 
-def allocate(make, *arguments):
+def allocate(make: Callable[..., _Made], *arguments: object) -> _Made:
     """Calls `make`, which takes device memory, so that it can have the memory of every earlier release."""
     # A loop must not drop memory faster than the driver frees it. Workers that are stuck are not waited for.
     if for_others.queue.first:

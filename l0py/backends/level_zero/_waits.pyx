@@ -19,6 +19,13 @@ from l0py.backends.level_zero._background cimport Call, Workers, now
 from l0py.backends.level_zero._calls cimport device_handle, means_lost, ok, ready
 from l0py.raw cimport capi as ze
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from l0py.backends._device import NativeDevice
+
 cdef enum:  # Nanoseconds.
     SPIN = 10_000_000
     LONGEST_NAP = 1_000_000
@@ -51,7 +58,7 @@ cdef ze.ze_result_t block(Wait wait, uint64_t nanoseconds) noexcept nogil:
 cdef class Waiter:
     """Makes the waits of one context. Work can wait for any of its devices, so all of them are checked."""
 
-    def __init__(self, NativeContext context, devices):
+    def __init__(self, NativeContext context, devices: Sequence[NativeDevice]) -> None:
         self.context, self.devices = context, tuple(devices)
         self.status_sees_hangs = devices[0].traits.status_sees_hangs
 

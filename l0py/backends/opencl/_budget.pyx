@@ -19,10 +19,10 @@ cdef class MemoryBudget:
     cdef uint64_t size
     cdef uint64_t free
 
-    def __init__(self, uint64_t size):
+    def __init__(self, uint64_t size) -> None:
         self.size = self.free = size
 
-    def take(self, nbytes, str function):
+    def take(self, nbytes: int, str function) -> Reservation:
         # This comes before the comparison, because making an object can run the garbage collector.
         cdef Reservation reservation = Reservation()
         if nbytes > self.free:

@@ -29,7 +29,7 @@ cdef class KeepAlive:
 
     cdef tuple objects
 
-    def __cinit__(self, *objects):
+    def __cinit__(self, *objects: object) -> None:
         self.objects = objects
 
     def __dealloc__(self):
@@ -43,7 +43,7 @@ cdef class KernelBase(NativeKernel):
     cdef KernelState* state
     cdef uint32_t count
 
-    def __init__(self, size_t handle, uint32_t count):
+    def __init__(self, size_t handle, uint32_t count) -> None:
         self.handle = handle
         self.count = count
         self.state = <KernelState*>calloc(1, sizeof(KernelState) + count * sizeof(Value))
@@ -64,7 +64,7 @@ cdef class KernelBase(NativeKernel):
     def argument_count(self):
         return self.count
 
-    def launch_through(self, size_t twin):
+    def launch_through(self, size_t twin) -> None:
         """Takes over another handle of the same kernel, and leaves `handle` to other code. Called once."""
         with nogil:
             pthread_mutex_lock(&self.state.lock)
@@ -108,7 +108,7 @@ cdef class ListBase(NativeList):
     cdef Chain recorded
     cdef Chain draft
 
-    def __init__(self, CommandStream stream):
+    def __init__(self, CommandStream stream: CommandStream | None) -> None:
         self.stream = stream
 
     def __dealloc__(self):
@@ -192,19 +192,37 @@ cdef class ListBase(NativeList):
         command.function = <bytes>encoded
         return command
 
-    def call(self, str name, tuple arguments, Event signal, tuple wait):
+    def call(
+        self,
+        str name,
+        tuple arguments: tuple[int | bytes, ...],
+        Event signal: NativeEvent | None,
+        tuple wait: tuple[NativeEvent, ...],
+    ) -> None:
         """A clEnqueue function, with the arguments that come between its queue and its wait list."""
         self.begin(wait)
         self.add_call(name, arguments)
         self.commit(signal)
 
-    def copy_on_host(self, tuple words, Event signal, tuple wait):
+    def copy_on_host(
+        self,
+        tuple words: tuple[int, ...],
+        Event signal: NativeEvent | None,
+        tuple wait: tuple[NativeEvent, ...],
+    ) -> None:
         """An address and two pitches for the destination and for the source, then the extent."""
         self.begin(wait)
         self.add(COPY_ROWS, words)
         self.commit(signal)
 
-    def fill_on_host(self, address, nbytes, bytes pattern, Event signal, tuple wait):
+    def fill_on_host(
+        self,
+        address: int,
+        nbytes: int,
+        bytes pattern,
+        Event signal: NativeEvent | None,
+        tuple wait: tuple[NativeEvent, ...],
+    ) -> None:
         self.begin(wait)
         self.add(FILL, (address, nbytes, pattern, len(pattern)))
         self.commit(signal)
@@ -229,7 +247,7 @@ cdef class Queue(NativeQueue):
     cdef CommandStream stream
     cdef object parent
 
-    def __init__(self, size_t handle, CommandStream stream, parent):
+    def __init__(self, size_t handle, CommandStream stream, parent: object) -> None:
         self.handle = handle
         self.stream = stream
         self.parent = parent

@@ -4,8 +4,13 @@ It is compiled so that no signal handler can run between the calls of one comman
 """
 
 import struct
+from typing import TYPE_CHECKING
 
 from l0py.backends.opencl._commands import ListBase
+
+if TYPE_CHECKING:
+    from l0py.backends._interface import Native
+    from l0py.backends.opencl._stream import CommandStream
 
 _pack = struct.Struct("3N").pack
 _NO_BLOCK = 0
@@ -24,7 +29,7 @@ class _Corner:
 class List(ListBase):
     """Commands always run in order, which a list that isn't `in_order` allows too."""
 
-    def __init__(self, handle, stream, parent):
+    def __init__(self, handle: int, stream: CommandStream | None, parent: Native) -> None:
         super().__init__(stream)
         self.handle = handle
         self._parent = parent

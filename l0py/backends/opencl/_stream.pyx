@@ -163,7 +163,7 @@ cdef void free_commands(Chain* chain) noexcept nogil:
 cdef class Event(NativeEvent):
     """An event, or a fence, which is an event that is signalled once."""
 
-    def __cinit__(self, bint timestamp=False):
+    def __cinit__(self, bint timestamp=False) -> None:
         self.flag = new_flag()
         self.timestamp = timestamp
 
@@ -223,7 +223,7 @@ cdef class Event(NativeEvent):
 cdef class CommandStream:
     """Its thread holds a reference to the OpenCL queue, and ends once the stream is dropped and done."""
 
-    def __cinit__(self, size_t queue):
+    def __cinit__(self, size_t queue) -> None:
         cdef Worker* worker = <Worker*>calloc(1, sizeof(Worker))
         if not worker:
             raise error("calloc", CL_OUT_OF_HOST_MEMORY)

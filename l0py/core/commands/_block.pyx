@@ -52,7 +52,7 @@ cdef class CommandBlock(Command):
         self.capacity, other.capacity = other.capacity, self.capacity
         self.size = other.size = 0
 
-    def may_be_refused(self):
+    def may_be_refused(self) -> bool:
         """Whether a back end has checks of its own for this one command, beyond those of the core."""
         cdef Record* record = <Record*>self.records
         cdef Argument* arguments = <Argument*>(record + 1)

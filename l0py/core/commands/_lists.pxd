@@ -10,8 +10,11 @@ cdef class Commands(Resource):
     cdef bint computes
     cdef size_t largest_pattern  # Of a fill, on its engine.
     cdef readonly object device
+    """The device that runs its commands."""
     cdef readonly object engine
+    """The queue group that runs its commands, one of the device's `queue_groups`."""
     cdef readonly bint in_order
+    """Whether each command starts only when the one before it has finished."""
 
 
 cdef class CommandList(Commands):

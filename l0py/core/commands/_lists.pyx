@@ -25,10 +25,29 @@ from l0py.core.sync._event cimport Event
 from l0py.core.sync._fence cimport Fence
 from l0py.core.sync._timeline cimport Timeline, raise_faults
 
+from typing import TYPE_CHECKING
+
 from l0py._errors import ArgumentError, UnsupportedError
 from l0py.core.commands import _transfers
 from l0py.core.device._device import native_device
 from l0py.core.sync._housekeeping import abandon
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from typing import Any, TypeAlias, TypeVar
+
+    from numpy.typing import NDArray
+
+    from l0py.core.device._device import Device
+    from l0py.core.memory._buffer import Buffer
+    from l0py.core.memory._elements import Shape
+    from l0py.core.memory._image import Image
+    from l0py.core.program._kernel import _Sizes
+    from l0py.properties import QueueGroup
+
+    _T = TypeVar("_T", bound=Commands)
+    _End: TypeAlias = Buffer | Image | NDArray[Any]
+    _Events: TypeAlias = Event | Fence | Iterable[Event | Fence]
 
 cdef extern from "Python.h":
     """
@@ -358,7 +377,27 @@ cdef class Commands(Resource):
     `signal=` when it has finished.
     """
 
-    def copy(self, dst, src, *, signal=None, wait=None):
+    device: Device
+    engine: QueueGroup
+
+    if False:  # For the stub only. The method is LAUNCH, below.
+        def launch(
+            self,
+            kernel: Kernel | BoundKernel,
+            /,
+            *args: object,
+            groups: _Sizes | Buffer | None = None,
+            global_size: _Sizes | None = None,
+            group_size: _Sizes | None = None,
+            round_up: bool = False,
+            global_offset: _Sizes | None = None,
+            uses: Sequence[Buffer] | None = None,
+            cooperative: bool = False,
+            signal: Event | None = None,
+            wait: _Events | None = None,
+        ) -> None: ...
+
+    def copy(self, dst: _End, src: _End, *, signal: Event | None = None, wait: _Events | None = None) -> None:
         """Copies between buffers, images and NumPy arrays of one size.
 
         An array is read or written when the copy executes.
@@ -370,11 +409,23 @@ cdef class Commands(Resource):
         else:
             append_transfer(sink, usual, signal, wait, None)
 
-    def copy_region(self, dst, src, shape, *, dst_origin=None, src_origin=None, signal=None, wait=None):
+    def copy_region(
+        self,
+        dst: _End,
+        src: _End,
+        shape: Shape,
+        *,
+        dst_origin: Shape | None = None,
+        src_origin: Shape | None = None,
+        signal: Event | None = None,
+        wait: _Events | None = None,
+    ) -> None:
         """Copies a box of up to three axes, given in elements or pixels, in NumPy's order."""
         append(self, _transfers.copy_region, (dst, src, shape, dst_origin, src_origin), signal, wait)
 
-    def fill(self, dst, value, *, signal=None, wait=None):
+    def fill(
+        self, dst: Buffer, value: object, *, signal: Event | None = None, wait: _Events | None = None
+    ) -> None:
         """Sets every element of a buffer to `value`."""
         cdef CommandSink sink = sink_of(self)
         cdef PackedTransfer usual = usual_fill(self, self.largest_pattern, dst, value)
@@ -383,33 +434,33 @@ cdef class Commands(Resource):
         else:
             append_transfer(sink, usual, signal, wait, None)
 
-    def prefetch(self, buffer):
+    def prefetch(self, buffer: Buffer) -> None:
         """Hints that a shared buffer should move to this list's device."""
         append(self, _transfers.prefetch, (buffer,), None, None)
 
-    def advise(self, buffer, advice):
+    def advise(self, buffer: Buffer, advice: str) -> None:
         """Hints how this list's device uses a shared buffer, such as `read_mostly` or `prefer_device`."""
         append(self, _transfers.advise, (buffer, advice), None, None)
 
-    def barrier(self, *, signal=None, wait=None):
+    def barrier(self, *, signal: Event | None = None, wait: _Events | None = None) -> None:
         """Holds later commands back until all earlier ones have finished."""
         append(self, _transfers.barrier, (), signal, wait)
 
-    def signal(self, event):
+    def signal(self, event: Event) -> None:
         """Signals the event: after the earlier commands in a list that runs in order, else at once."""
         state_of(sink_of(self), event, "signal")
         append(self, _transfers.signal, (), event, None)
 
-    def wait(self, events):
+    def wait(self, events: _Events) -> None:
         """Holds later commands back until the event or fence, or each of several, is done."""
         append(self, _transfers.wait, (), None, [None] if events is None else events)
 
-    def reset_event(self, event):
+    def reset_event(self, event: Event) -> None:
         """Makes later waits for the event wait for a new signal. It is also a barrier on this list."""
         state_of(sink_of(self), event, "reset_event")
         append(self, _transfers.reset_event, (), None, None, event)
 
-    def close(self):
+    def close(self) -> None:
         """Gives up this claim, without waiting. Submitted and held work still runs."""
         sink = self.sink
         self.sink = self.alone = None
@@ -424,7 +475,7 @@ cdef class Commands(Resource):
 cdef class CommandList(Commands):
     """Records commands for `Queue.execute`. It comes from `Context.command_list`."""
 
-    def reset(self):
+    def reset(self) -> None:
         """Forgets the commands and what they use, so that the list can record anew.
 
         It first waits for the list's last run, and is an error while that run is held.
@@ -433,7 +484,7 @@ cdef class CommandList(Commands):
         recording.reset()
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """The driver's handle, as an integer. From then on, the list's events are native ones, as in C."""
         cdef Recording recording = <Recording>sink_of(self)
         handle = Resource.handle.__get__(self)
@@ -445,14 +496,14 @@ cdef class CommandList(Commands):
 cdef class ImmediateList(Commands):
     """Submits each command as it is appended. It comes from `Context.immediate_list`."""
 
-    def synchronize(self, timeout=None):
+    def synchronize(self, timeout: float | None = None) -> None:
         """Blocks until every command has finished. Raises WaitTimeoutError after `timeout` seconds."""
         cdef Timeline timeline = <Timeline>sink_of(self)
         timeline.drain(deadline_after(timeout))
         raise_faults(timeline.schedule)
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """The driver's handle, as an integer. From then on, the driver gets even held commands at once."""
         cdef Timeline timeline = <Timeline>sink_of(self)
         handle = Resource.handle.__get__(self)
@@ -490,16 +541,23 @@ for kind in (Commands, CommandList, ImmediateList):
 del kind
 
 
-def drain(ImmediateList commands not None, timeout):
+def drain(ImmediateList commands not None, timeout: float | None) -> None:
     """`synchronize` for l0py's own lists. It leaves the faults of kernels to the waits of the user."""
     cdef Timeline timeline = <Timeline>sink_of(commands)
     timeline.drain(deadline_after(timeout))
 
 
 def new_list(
-    kind, NativeList native, ContextScope scope, uint64_t bit, device, engine, bint in_order, name,
+    kind: type[_T],
+    NativeList native,
+    ContextScope scope,
+    uint64_t bit,
+    device: Device,
+    engine: QueueGroup,
+    bint in_order,
+    name: str,
     bint copies_only,
-):
+) -> _T:
     """With `copies_only`, it refuses launches as a copy engine does, even if `engine` could run them."""
     cdef Commands commands = kind.__new__(kind)
     if kind is not ImmediateList:

@@ -23,10 +23,22 @@ from l0py.core.program._revision cimport Revision, first_revision
 from l0py.core.sync._schedule cimport Schedule
 
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from l0py._errors import ArgumentError, ClosedError, UnsupportedError
 from l0py.core.commands._lists import new_list
 from l0py.core.device._device import native_device
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+    from l0py.core.commands._lists import _Events
+    from l0py.core.device._device import Device
+    from l0py.core.memory._buffer import Buffer
+    from l0py.core.program._kernel import _Sizes
+    from l0py.core.sync._event import Event
+    from l0py.properties import QueueGroup
 
 cdef frozenset BIND_OPTIONS = frozenset(
     ["groups", "global_size", "group_size", "round_up", "global_offset", "uses", "cooperative"]
@@ -43,7 +55,7 @@ cdef class IgnoresLaunches(NativeList):
 class DraftList(IgnoresLaunches):
     """Takes every call that a launch can come to, and does nothing."""
 
-    def ignore(self, *arguments):
+    def ignore(self, *arguments: object) -> None:
         pass
 
     copy = fill = barrier = ignore
@@ -231,7 +243,7 @@ cdef class Edits(Guard):
         whole.blocks[index] = new
         return 0
 
-    def prepare(self, Recording recording):
+    def prepare(self, Recording recording) -> None:
         """Brings the list up to date for an execution, whose caller has waited for the run before it."""
         if self.pending:
             self.apply_pending(recording)
@@ -254,7 +266,7 @@ cdef class Edits(Guard):
             block.encode(recording.native, None, ())
         return True
 
-    def forget(self):
+    def forget(self) -> None:
         """Follows a reset of the recording."""
         self.generation += 1
         self.stale = False
@@ -269,7 +281,15 @@ cdef class MutableList(CommandList):
         self.open_native()
         return (<Recording>self.sink).edits
 
-    def launch(self, kernel, /, *args, signal=None, wait=None, **options):
+    def launch(  # type: ignore[override]
+        self,
+        kernel: Kernel | BoundKernel,
+        /,
+        *args: object,
+        signal: Event | None = None,
+        wait: _Events | None = None,
+        **options: Any,
+    ) -> LaunchNode:
         """Records a launch as `Commands.launch` does, and returns the node through which it is updated."""
         cdef Edits edits = self.edits()
         cdef Recording recording = <Recording>self.sink
@@ -300,7 +320,7 @@ cdef class MutableList(CommandList):
         return node
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """A mutable list has none: an update may record it again, which would lose other code's commands."""
         self.open_native()
         raise UnsupportedError(
@@ -317,7 +337,16 @@ cdef class LaunchNode(Resource):
     cdef uint64_t generation
     cdef str name
 
-    def update(self, arguments=None, /, *, groups=None, global_size=None, group_size=None, uses=None):
+    def update(
+        self,
+        arguments: Mapping[Any, object] | None = None,
+        /,
+        *,
+        groups: _Sizes | Buffer | None = None,
+        global_size: _Sizes | None = None,
+        group_size: _Sizes | None = None,
+        uses: Sequence[Buffer] | None = None,
+    ) -> None:
         """Changes the launch for the executions from now on, without waiting for earlier ones.
 
         `arguments` maps parameters, by name or position, to values. What isn't given stays, except that
@@ -341,7 +370,7 @@ cdef class LaunchNode(Resource):
         finally:
             release(edits)
 
-    def close(self):
+    def close(self) -> None:
         """Gives up this claim. The launch stays in its list."""
         Resource.close(self)
         self.commands = None
@@ -350,7 +379,9 @@ cdef class LaunchNode(Resource):
         return self.name
 
 
-def new_mutable_list(ContextScope scope, uint64_t bit, device, engine, bint in_order, bint copies_only):
+def new_mutable_list(
+    ContextScope scope, uint64_t bit, device: Device, engine: QueueGroup, bint in_order, bint copies_only
+) -> MutableList:
     """The arguments are those of `new_list`."""
     cdef Edits edits = Edits.__new__(Edits)
     native, edits.editor = (<Schedule>scope.schedule).context.create_mutable_list(

@@ -46,10 +46,21 @@ cdef class Transfer(PackedTransfer):
     The first call waits, and the last signals.
     """
 
+    calls: tuple[tuple[str, tuple[object, ...]], ...]
+    held: tuple[Native, ...]
+
     def __init__(
-        self, tuple calls, tuple held=(), str name="", size_t nbytes=0, *, bint timed=True,
-        bint follows_all=False, bint precedes_all=False, bint read_when_encoded=False,
-    ):
+        self,
+        tuple calls: tuple[tuple[str, tuple[object, ...]], ...],
+        tuple held: tuple[Native, ...] = (),
+        str name="",
+        size_t nbytes=0,
+        *,
+        bint timed=True,
+        bint follows_all=False,
+        bint precedes_all=False,
+        bint read_when_encoded=False,
+    ) -> None:
         self.calls, self.held, self.name, self.nbytes, self.timed = calls, held, name, nbytes, timed
         self.follows_all, self.precedes_all = follows_all, precedes_all
         self.read_when_encoded = read_when_encoded
@@ -183,7 +194,7 @@ cdef class NumberType:
     cdef Slot slot
     cdef object scalar
 
-    def __init__(self, dtype):
+    def __init__(self, dtype: object) -> None:
         self.scalar, self.slot.size = dtype.type, dtype.itemsize
         if dtype.kind == "f":
             self.slot.takes = FLOAT if dtype.itemsize == 4 else DOUBLE

@@ -12,9 +12,15 @@ from l0py.core.sync._fence cimport Fence
 from l0py.core.sync._submission cimport share_timeline
 from l0py.core.sync._timeline cimport Step, Timeline, Work, raise_faults
 
+from typing import TYPE_CHECKING
+
 from l0py._errors import ArgumentError
 from l0py.core.device._device import native_device
 from l0py.core.sync._housekeeping import abandon
+
+if TYPE_CHECKING:
+    from l0py.core.device._device import Device
+    from l0py.properties import QueueGroup
 
 
 @cython.final
@@ -23,9 +29,14 @@ cdef class Queue(Resource):
 
     cdef Timeline timeline
     cdef readonly object device
+    """The device that runs its lists."""
     cdef readonly object engine
+    """The queue group that runs its lists, one of the device's `queue_groups`."""
 
-    def execute(self, *lists, timeout=None):
+    device: Device
+    engine: QueueGroup
+
+    def execute(self, *lists: CommandList, timeout: float | None = None) -> Fence:
         """Submits the lists and returns their Fence.
 
         This seals each list until its `reset()`. If one is still in flight, the call first waits for it,
@@ -67,21 +78,21 @@ cdef class Queue(Resource):
         return commands
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """The driver's handle, as an integer. From then on, the driver gets even held lists at once."""
         cdef Timeline timeline = self.timeline
         handle = Resource.handle.__get__(self)
         share_timeline(timeline)
         return handle
 
-    def synchronize(self, timeout=None):
+    def synchronize(self, timeout: float | None = None) -> None:
         """Blocks until every list has finished. Raises WaitTimeoutError after `timeout` seconds."""
         self.open_native()
         cdef Timeline timeline = self.timeline
         timeline.drain(deadline_after(timeout))
         raise_faults(timeline.schedule)
 
-    def close(self):
+    def close(self) -> None:
         """Gives up this claim, without waiting. Submitted and held work still runs."""
         cdef Timeline timeline = self.timeline
         Resource.close(self)
@@ -97,7 +108,9 @@ cdef class Queue(Resource):
         return f"{self.timeline.lane.name.rpartition(' ')[2]} on {self.device.name}"
 
 
-def new_queue(NativeQueue native, ContextScope scope, uint64_t bit, device, engine):
+def new_queue(
+    NativeQueue native, ContextScope scope, uint64_t bit, device: Device, engine: QueueGroup
+) -> Queue:
     cdef Queue queue = Queue.__new__(Queue)
     queue.adopt(native, scope, bit)
     name = scope.schedule.next_name("queue")

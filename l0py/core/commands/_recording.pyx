@@ -20,7 +20,12 @@ from l0py.core.sync._shared cimport SharedEvent
 from l0py.core.sync._submission cimport new_step, share_event, submit
 from l0py.core.sync._timeline cimport Step, Timeline, Work
 
+from typing import TYPE_CHECKING
+
 from l0py._errors import ArgumentError
+
+if TYPE_CHECKING:
+    from l0py.backends._device import NativeDevice
 
 cdef enum:
     POLL_FROM = 8  # With this many executions unfinished, a queue looks for those that have finished.
@@ -43,7 +48,7 @@ cdef class WholeList(Command):
 cdef class Recording(CommandSink):
     """`batch` is its last block while that can take more commands. A `limit` of 0 means that it is sealed."""
 
-    def __init__(self, NativeList native, ContextScope scope, device, bint in_order):
+    def __init__(self, NativeList native, ContextScope scope, device: NativeDevice, bint in_order) -> None:
         self.native, self.scope, self.device, self.in_order = native, scope, device, in_order
         self.records, self.limit, self.blocks, self.debris = True, UINT64_MAX, [], []
 

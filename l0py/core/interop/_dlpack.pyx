@@ -50,7 +50,7 @@ cdef enum:
     READ_ONLY = 1
     IS_COPIED = 2
 
-VERSION = (1, 1)
+VERSION: tuple[int, int] = (1, 1)
 cdef int exiting = 0
 cdef int deleting = 0  # The deleters that may be waiting for the GIL.
 
@@ -94,9 +94,16 @@ cdef void destroy_capsule(object capsule) noexcept:
 
 
 def pack(
-    owner, size_t address, tuple shape, tuple element, tuple device, *, bint versioned, bint readonly,
-    bint copied
-):
+    owner: object,
+    size_t address,
+    tuple shape: tuple[int, ...],
+    tuple element: tuple[int, int],
+    tuple device: tuple[int, int],
+    *,
+    bint versioned,
+    bint readonly,
+    bint copied,
+) -> object:
     """A capsule for a C-contiguous array, which holds `owner`. `element` is (type code, bits)."""
     cdef DLTensor tensor
     cdef Legacy* legacy
@@ -148,7 +155,11 @@ cdef class DLPackTensor:
     cdef readonly bint readonly
     cdef readonly bint copied
 
-    def __cinit__(self, capsule):
+    element: tuple[int, int]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+
+    def __cinit__(self, capsule: object) -> None:
         cdef Versioned* versioned
         cdef DLTensor* tensor
         if PyCapsule_IsValid(capsule, "dltensor_versioned"):
@@ -173,7 +184,7 @@ cdef class DLPackTensor:
         if tensor.strides:
             self.strides = tuple([tensor.strides[axis] for axis in range(tensor.ndim)])
 
-    def take(self):
+    def take(self) -> None:
         """Takes over the duty to call the deleter. Until then, the capsule is good for another consumer."""
         if PyCapsule_IsValid(self.capsule, "dltensor_versioned"):
             self.versioned = <Versioned*>PyCapsule_GetPointer(self.capsule, "dltensor_versioned")

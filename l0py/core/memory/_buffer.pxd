@@ -25,11 +25,17 @@ cdef class Buffer(Resource):
     cdef uint32_t element
     cdef bint large
     cdef readonly tuple shape
+    """The number of elements along each axis."""
     cdef readonly object dtype
+    """The NumPy type of the elements."""
     cdef readonly size_t nbytes
+    """The size in bytes."""
     cdef readonly str kind
+    """The kind of memory that it is in: `device`, `host` or `shared`."""
     cdef readonly object device
+    """The device that it was allocated for."""
     cdef readonly bint readonly
+    """Whether writing to it is refused, as for a buffer made from a read-only array."""
 
     cdef Buffer part(self, size_t offset, tuple shape, object dtype)
     cdef object array(self, size_t address)

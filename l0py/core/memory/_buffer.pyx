@@ -9,6 +9,7 @@ from l0py.backends._interface cimport NativeMemory
 from l0py.core._resource cimport Resource
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,19 @@ from l0py._errors import ArgumentError
 from l0py._features import missing
 from l0py.core.memory._elements import checked_dtype, element_bit
 from l0py.core.sync._housekeeping import wait_for_users
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import EllipsisType
+    from typing import Any, Literal, TypeAlias
+
+    from numpy.typing import DTypeLike, NDArray
+
+    from l0py.backends._interface import NativeModule
+    from l0py.core._state import ContextState
+    from l0py.core.device._device import Device
+
+    _Index: TypeAlias = int | np.integer[Any] | slice | EllipsisType | None
 
 cdef size_t NOWHERE = 4096  # The address of arrays that exist only for NumPy to work out a view's layout.
 
@@ -41,7 +55,7 @@ cdef bint has_format(dtype) except -1:
         return False
 
 
-def buffer_behind(array):
+def buffer_behind(array: object) -> Buffer | None:
     """The Buffer that a NumPy array is a view of, or None."""
     while isinstance(array, (np.ndarray, memoryview)):
         array = array.base if isinstance(array, np.ndarray) else array.obj
@@ -57,6 +71,8 @@ cdef class Contents:
     such kernels, which mark each byte in `shadow`. Any other use that could write ends that for good.
     """
 
+    shadow: Buffer | None
+
 
 cdef Contents new_contents(size_t nbytes, bint unwritten):
     cdef Contents contents = Contents.__new__(Contents)
@@ -70,6 +86,11 @@ cdef Contents UNKNOWN_CONTENTS = new_contents(0, False)
 @cython.final
 cdef class Buffer(Resource):
     """A C-contiguous array in `device`, `host` or `shared` memory. It comes from `Context.alloc`."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    kind: Literal["device", "host", "shared"]
+    device: Device
 
     cdef Buffer part(self, size_t offset, tuple shape, object dtype):
         cdef Buffer part = Buffer.__new__(Buffer)
@@ -107,7 +128,7 @@ cdef class Buffer(Resource):
         return self.part(offset, array.shape, array.dtype)
 
     @property
-    def address(self):
+    def address(self) -> int:
         """The address of the first byte, as kernels see it."""
         cdef NativeMemory memory = self.open_native()
         if not memory.address:
@@ -116,31 +137,31 @@ cdef class Buffer(Resource):
         return memory.address + self.offset
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """The driver's handle, as an integer. It is valid until this object is closed."""
         self.contents.followed = False
         return Resource.handle.__get__(self)
 
     @property
-    def size(self):
+    def size(self) -> int:
         """The number of elements."""
         return math.prod(self.shape)
 
     @property
-    def ndim(self):
+    def ndim(self) -> int:
         """The number of axes."""
         return len(self.shape)
 
-    def __len__(self):
+    def __len__(self) -> int:
         if not self.shape:
             raise TypeError("A buffer with no axes has no length.")
         return self.shape[0]
 
-    def __bool__(self):
+    def __bool__(self) -> bool:
         """The truth of its one element, read as by `numpy()`. A buffer of any other size is true."""
         return self.size != 1 or bool(self.numpy())
 
-    def __getitem__(self, key):
+    def __getitem__(self, key: _Index | tuple[_Index, ...]) -> Buffer:
         """A contiguous part that shares this memory."""
         keys = key if isinstance(key, tuple) else (key,)
         for item in keys:
@@ -151,7 +172,7 @@ cdef class Buffer(Resource):
                 raise ArgumentError(f"A buffer takes integers and slices as indices, but got {item!r}.")
         return self.like(self.array(NOWHERE)[keys if ... in keys else (*keys, ...)])
 
-    def view(self, dtype):
+    def view(self, dtype: DTypeLike) -> Buffer:
         """The same bytes as another type. As in NumPy, the last axis takes up a change of size."""
         array = self.array(NOWHERE)
         dtype = checked_dtype(dtype)
@@ -164,7 +185,7 @@ cdef class Buffer(Resource):
             ) from None
         return self.like(array)
 
-    def reshape(self, *shape):
+    def reshape(self, *shape: int | Sequence[int]) -> Buffer:
         """The same elements in another shape."""
         array = self.array(NOWHERE)
         try:
@@ -179,7 +200,7 @@ cdef class Buffer(Resource):
         natives = (native,) if self.module is None else (native, self.module)
         return wait_for_users(natives, self.scope, timeout)
 
-    def numpy(self, timeout=None):
+    def numpy(self, timeout: float | None = None) -> NDArray[Any]:
         """Waits for submitted work that uses this memory, and returns a copy of it."""
         cdef Buffer own = self.part(0, self.shape, self.dtype)
         timeout = own.wait(timeout)
@@ -190,7 +211,7 @@ cdef class Buffer(Resource):
         own.state.transfer(own.device, array, own, timeout)
         return array
 
-    def item(self, *, timeout=None):
+    def item(self, *, timeout: float | None = None) -> Any:
         """Waits as `numpy()` does, and returns the buffer's one element as a Python scalar."""
         self.open_native()
         if self.size != 1:
@@ -200,7 +221,7 @@ cdef class Buffer(Resource):
             )
         return self.numpy(timeout).item()
 
-    def __array__(self, dtype=None, copy=None):
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.host_array(), dtype=dtype, copy=copy)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
@@ -215,20 +236,27 @@ cdef class Buffer(Resource):
         Py_DECREF(view.obj)
         view[0] = inner
 
-    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
         """Waits for submitted work that uses this memory, and lends it out as a DLPack capsule."""
         return exports(self).export(self, stream, max_version, dl_device, copy)
 
-    def __dlpack_device__(self):
+    def __dlpack_device__(self) -> tuple[int, int]:
         """DLPack's device type and id: the CPU wherever the host can address this memory."""
         return exports(self).dlpack_device(self)
 
     @property
-    def __sycl_usm_array_interface__(self):
+    def __sycl_usm_array_interface__(self) -> dict[str, Any]:
         """Waits for submitted work that uses this memory, and describes it for SYCL libraries."""
         return exports(self).sycl_interface(self)
 
-    def close(self):
+    def close(self) -> None:
         """Gives up this claim, without waiting. Slices, NumPy views and work keep the memory."""
         Resource.close(self)
         self.state, self.module, self.contents = None, None, UNKNOWN_CONTENTS
@@ -244,9 +272,17 @@ cdef object exports(Buffer buffer):
 
 
 def new_buffer(
-    NativeMemory memory, state, tuple shape, dtype, str kind, device, uint64_t reach, bint readonly=False,
-    module=None, bint unwritten=False,
-):
+    NativeMemory memory,
+    state: ContextState,
+    tuple shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    str kind,
+    device: Device,
+    uint64_t reach,
+    bint readonly=False,
+    module: NativeModule | None = None,
+    bint unwritten=False,
+) -> Buffer:
     """A buffer over all of `memory`. For a global variable, `module` is the native module that has it."""
     cdef Buffer whole = Buffer.__new__(Buffer)
     whole.adopt(memory, state.scope, reach)
@@ -257,19 +293,21 @@ def new_buffer(
     return whole.part(0, shape, dtype)
 
 
-def buffer_at(Buffer buffer not None, size_t address, tuple shape, dtype, bint readonly):
+def buffer_at(
+    Buffer buffer not None, size_t address, tuple shape: tuple[int, ...], dtype: np.dtype[Any], bint readonly
+) -> Buffer:
     """The array at `address`, which lies in `buffer`, as a buffer that shares its memory."""
     cdef Buffer part = buffer.part(address - buffer.address if 0 not in shape else 0, shape, dtype)
     part.readonly |= readonly
     return part
 
 
-def state_of(Buffer buffer not None):
+def state_of(Buffer buffer not None) -> ContextState:
     """The ContextState of an open buffer."""
     return buffer.state
 
 
-def offset_of(Buffer buffer not None):
+def offset_of(Buffer buffer not None) -> int:
     """The position of the buffer's first byte in its allocation."""
     return buffer.offset
 
@@ -282,6 +320,6 @@ cpdef note_write(Buffer buffer):
         contents.end = max(contents.end, buffer.offset + buffer.nbytes)
 
 
-def wait_for_buffer(Buffer buffer not None, timeout):
+def wait_for_buffer(Buffer buffer not None, timeout: float | None) -> None:
     """Waits for the submitted work that uses the buffer's memory."""
     buffer.wait(timeout)

@@ -17,6 +17,8 @@ from l0py.backends._interface cimport NativeMemory
 from l0py.core._resource cimport Resource
 from l0py.core.memory._buffer cimport Buffer, new_contents
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from l0py._errors import OutOfMemoryError, UnsupportedError
@@ -24,6 +26,14 @@ from l0py.core.device._device import native_device
 from l0py.core.memory import _allocation
 from l0py.core.memory._elements import checked_layout, element_bit
 from l0py.core.sync._housekeeping import collect
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from l0py.core._state import ContextState
+    from l0py.core.device._device import Device
+    from l0py.core.memory._allocation import Kind
+    from l0py.core.memory._elements import Shape
 
 cdef enum:
     SMALLEST_BLOCK = 256
@@ -93,7 +103,7 @@ cdef class Stock:
         lease.stock, lease.block, lease.shelf, lease.size = self, block, shelf, size
         return lease
 
-    def free_idle(self):
+    def free_idle(self) -> int:
         """Frees the idle blocks, and returns the number of their bytes."""
         cdef Place place
         cdef Lease lease
@@ -165,7 +175,15 @@ cdef class Pool(Resource):
     cdef object state
     cdef Stock stock
 
-    def alloc(self, shape, dtype, kind="device", *, device=None, alignment=0):
+    def alloc(
+        self,
+        shape: Shape,
+        dtype: DTypeLike,
+        kind: Kind = "device",
+        *,
+        device: Device | None = None,
+        alignment: int = 0,
+    ) -> Buffer:
         """Allocates a buffer, with undefined contents, as `Context.alloc` does. It never waits for work.
 
         Its memory returns to the pool when the buffer, its views and all work that uses it are gone.
@@ -237,33 +255,33 @@ cdef class Pool(Resource):
             raise _allocation.lack_of_memory(error, place.device, place.kind, nbytes, remedy) from None
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """A pool is l0py's own and has no handle, so this raises UnsupportedError."""
         self.open_native()
         raise UnsupportedError("No driver's handle stands behind a Pool. Each of its buffers has one.")
 
     @property
-    def size(self):
+    def size(self) -> int:
         """The bytes that it has from the driver, whether in use or idle."""
         self.open_native()
         with cython.critical_section(self.stock):
             return self.stock.used + self.stock.idle
 
     @property
-    def used(self):
+    def used(self) -> int:
         """The bytes of `size` that buffers, views or work still hold."""
         self.open_native()
         collect()
         with cython.critical_section(self.stock):
             return self.stock.used
 
-    def trim(self):
+    def trim(self) -> int:
         """Frees the memory that nothing uses, without waiting for work. Returns the number of bytes."""
         self.open_native()
         collect(True)
         return self.stock.free_idle()
 
-    def close(self):
+    def close(self) -> None:
         """Frees the idle memory, without waiting. Its buffers stay usable, and are then freed one by one."""
         if self.stock is None:
             return
@@ -286,7 +304,7 @@ cdef NativeMemory new_block(state, Place place, size_t size):
     )
 
 
-def new_pool(state):
+def new_pool(state: ContextState) -> Pool:
     cdef Pool pool = Pool.__new__(Pool)
     pool.state, pool.stock = state, Stock.__new__(Stock)
     pool.stock.places = {}

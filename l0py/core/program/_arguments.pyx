@@ -26,6 +26,7 @@ from l0py.core._resource cimport Guard, Resource, ContextScope
 import math
 import operator
 import warnings
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -33,9 +34,22 @@ from l0py._errors import ArgumentError, UnsupportedError
 from l0py.core.memory._elements import checked_layout, pointee, real_pointee
 from l0py.core.memory._image import Image, Sampler, image_mismatch
 
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import SupportsIndex
+
+    from numpy.typing import DTypeLike
+
+    from l0py.backends._interface import NativeModule
+    from l0py.core.device._device import Device
+    from l0py.core.memory._elements import Shape
+    from l0py.properties import KernelProperties
+    from l0py.spirv import Signature
+
 cdef object np_float32 = np.float32, np_integer = np.integer, pack_argument = None, pointer_use = None
 
-KEPT = object()  # In an update, it stands for a value or an image that is filled in after the packing.
+# In an update, it stands for a value or an image that is filled in after the packing.
+KEPT: object = object()
 
 
 @cython.final
@@ -46,8 +60,15 @@ cdef class Local:
     """
 
     cdef readonly size_t nbytes
+    """The bytes that each work-group gets."""
 
-    def __init__(self, count=None, dtype=None, *, nbytes=None):
+    def __init__(
+        self,
+        count: Shape | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        nbytes: SupportsIndex | None = None,
+    ) -> None:
         if nbytes is None:
             nbytes = count if dtype is None else checked_layout(count, dtype)[2]
         elif count is not None or dtype is not None:
@@ -64,10 +85,23 @@ cdef class Local:
 cdef class KernelHandle(Guard):
     """A kernel handle, with all that a launch is checked against. The guard covers its arguments."""
 
+    device: Device
+    signature: Signature
+    properties: KernelProperties
+
     def __init__(
-        self, NativeKernel native, ContextScope scope, uint64_t reach, device, signature, properties,
-        variables, make_twin, make_large, checker,
-    ):
+        self,
+        NativeKernel native,
+        ContextScope scope,
+        uint64_t reach,
+        device: Device,
+        signature: Signature,
+        properties: KernelProperties,
+        variables: NativeModule | None,
+        make_twin: Callable[[], KernelHandle],
+        make_large: Callable[[], KernelHandle] | None,
+        checker: object,
+    ) -> None:
         """`variables` is the module, if it has any.
 
         `make_twin` gives another KernelHandle for the kernel, and `make_large` one for buffers over 4 GB.
@@ -228,7 +262,7 @@ cdef class AddressResolver:
     cdef KernelHandle kernel_handle
     cdef Packed* packed
 
-    def __call__(self, value):
+    def __call__(self, value: object) -> int | None:
         if type(value) is not Buffer:
             return None
         use(self.kernel_handle, value, "a buffer in a struct", self.packed)

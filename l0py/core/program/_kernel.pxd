@@ -23,9 +23,13 @@ cdef struct Options:
 cdef class Kernel(Resource):
     cdef KernelHandle kernel_handle
     cdef readonly str name
+    """Its name in the module."""
     cdef readonly object signature
+    """Its parameters and required sizes, as the module declares them."""
     cdef readonly object properties
+    """What the driver reports of the compiled kernel, such as its use of memory."""
     cdef readonly object device
+    """The device that it was built for."""
 
     cdef KernelHandle open(self)
 

@@ -15,12 +15,23 @@ from l0py.core._resource cimport Resource, acquire, release
 
 import operator
 import warnings
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from l0py._features import missing
 from l0py.core.device._device import native_device
 from l0py.core.program._checked import unchecked_only
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any, TypeAlias
+
+    from l0py.core.device._device import Device
+    from l0py.properties import KernelProperties, Occupancy
+    from l0py.spirv import Signature
+
+    _Sizes: TypeAlias = int | np.integer[Any] | Sequence[int]
 
 
 cdef tuple triple(const uint64_t* sizes):
@@ -354,13 +365,13 @@ cdef object share(KernelHandle handle):
 cdef class BoundKernel(Resource):
     """A kernel with checked arguments and sizes, for `launch(bound)`. It comes from `Kernel.bind`."""
 
-    def close(self):
+    def close(self) -> None:
         """Gives up this claim on the kernel and its arguments."""
         Resource.close(self)
         self.binding = self.kernel_handle = None
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """The driver's handle of the kernel, as an integer."""
         self.open_native()
         return share(self.kernel_handle)
@@ -373,24 +384,35 @@ cdef class BoundKernel(Resource):
 cdef class Kernel(Resource):
     """An entry point of a module. It comes from `Module.kernel`, and threads can share it."""
 
+    signature: Signature
+    properties: KernelProperties
+    device: Device
+
     cdef KernelHandle open(self):
         self.open_native()
         return self.kernel_handle
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """The driver's handle, as an integer. From then on, every launch sets all the arguments anew."""
         return share(self.open())
 
     @property
-    def sub_group_size(self):
+    def sub_group_size(self) -> int | None:
         """The sub-group size that the kernel was built with, or None where the driver doesn't say."""
         return self.open().properties.sub_group_size
 
     def bind(
-        self, *args, groups=None, global_size=None, group_size=None, round_up=False, global_offset=None,
-        uses=None, cooperative=False,
-    ):
+        self,
+        *args: object,
+        groups: _Sizes | Buffer | None = None,
+        global_size: _Sizes | None = None,
+        group_size: _Sizes | None = None,
+        round_up: bool = False,
+        global_offset: _Sizes | None = None,
+        uses: Sequence[Buffer] | None = None,
+        cooperative: bool = False,
+    ) -> BoundKernel:
         """Checks a launch once, for any number of `launch(bound)`. The result holds its buffers."""
         cdef Binding binding = bind(
             self.open(), args, groups, global_size, group_size, uses, cooperative, round_up, global_offset
@@ -400,19 +422,21 @@ cdef class Kernel(Resource):
         bound.binding, bound.kernel_handle = binding, binding.kernel_handle
         return bound
 
-    def suggest_group_size(self, global_size, *, round_up=False):
+    def suggest_group_size(self, global_size: _Sizes, *, round_up: bool = False) -> tuple[int, int, int]:
         """The group size, as x, y, z, that a launch with these arguments and no `group_size` uses."""
         cdef Packed packed
         memset(&packed, 0, sizeof(packed))
         pack_sizes(self.open(), None, global_size, None, round_up, &packed)
         return packed.launch.group_size[0], packed.launch.group_size[1], packed.launch.group_size[2]
 
-    def max_cooperative_groups(self, *args, group_size=None):
+    def max_cooperative_groups(self, *args: object, group_size: _Sizes | None = None) -> int:
         """The most groups that a cooperative launch with these arguments can have."""
         cdef Binding binding = bind(self.open(), args, 1, None, group_size, None, False, False, None)
         return resident_groups(binding.kernel_handle, &binding.packed.launch)
 
-    def occupancy(self, group_size=None, *, groups=None, local_memory=0):
+    def occupancy(
+        self, group_size: _Sizes | None = None, *, groups: _Sizes | None = None, local_memory: int = 0
+    ) -> Occupancy:
         """Estimates how well a launch fills the device. `local_memory` counts its Local bytes."""
         from l0py.core.device._occupancy import estimate
 
@@ -433,13 +457,13 @@ cdef class Kernel(Resource):
             size[0] * size[1] * size[2], groups, int(local_memory)
         )
 
-    def assembly(self):
+    def assembly(self) -> str:
         """The kernel's machine code as text, on an Intel GPU. It runs ocloc."""
         from l0py.core.program._machine_code import assembly
 
         return assembly(self.device, self.open().native, self.name)
 
-    def close(self):
+    def close(self) -> None:
         """Gives up this claim, without waiting. Work and bound launches keep the kernel."""
         Resource.close(self)
         self.kernel_handle = None
@@ -448,7 +472,7 @@ cdef class Kernel(Resource):
         return self.name
 
 
-def new_kernel(KernelHandle handle):
+def new_kernel(KernelHandle handle) -> Kernel:
     cdef Kernel kernel = Kernel.__new__(Kernel)
     kernel.adopt(handle.native, handle.scope, handle.reach)
     kernel.kernel_handle, kernel.device, kernel.properties = handle, handle.device, handle.properties

@@ -8,3 +8,4 @@ from l0py.core.sync._command cimport EventState
 cdef class Event(Resource):
     cdef EventState state
     cdef readonly bint timestamp
+    """Whether it was made with `timestamp=True`, which `duration` and `start_time` need."""

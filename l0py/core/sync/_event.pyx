@@ -214,12 +214,12 @@ cdef tuple timing(Event event):
 cdef class Event(Resource):
     """A row of signals that the host and commands give and wait for. It comes from `Context.event`."""
 
-    def close(self):
+    def close(self) -> None:
         """Gives up this claim, without waiting. Work that uses the event keeps it."""
         Resource.close(self)
         self.state = None
 
-    def wait(self, timeout=None):
+    def wait(self, timeout: float | None = None) -> None:
         """Blocks for the latest signal, or else the next. Raises WaitTimeoutError after `timeout` seconds."""
         cdef double deadline = deadline_after(timeout)
         cdef EventState state = open_state(self)
@@ -229,7 +229,7 @@ cdef class Event(Resource):
         raise_faults(<Schedule>scope.schedule)
 
     @property
-    def done(self):
+    def done(self) -> bool:
         """Whether `wait` would return at once."""
         cdef EventState state = open_state(self)
         cdef ContextScope scope = self.scope
@@ -238,28 +238,28 @@ cdef class Event(Resource):
         raise_faults(<Schedule>scope.schedule)
         return True
 
-    def signal(self):
+    def signal(self) -> None:
         """Gives a signal from the host. It goes to the oldest waits that lack one, if there are any."""
         change(self, True)
 
-    def reset(self):
+    def reset(self) -> None:
         """Makes later waits wait for a new signal. It is an error while a command's wait lacks its signal."""
         change(self, False)
 
     @property
-    def duration(self):
+    def duration(self) -> float:
         """The device's seconds for the command that gave the latest signal, which this waits for."""
         lease, device = timing(self)
         return (<EventLease>lease).native.duration(device)
 
     @property
-    def start_time(self):
+    def start_time(self) -> float:
         """When that command began, in seconds on its device's own clock."""
         lease, device = timing(self)
         return (<EventLease>lease).native.start_time(device)
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """The driver's handle, as an integer. From then on, the event is that one native event, as in C."""
         cdef EventState state = open_state(self)
         cdef Schedule schedule = self.scope.schedule
@@ -273,7 +273,7 @@ cdef class Event(Resource):
         return self.state.name.rpartition(" ")[2] + (" with timestamps" if self.timestamp else "")
 
 
-def new_event(ContextScope scope, bint timestamp):
+def new_event(ContextScope scope, bint timestamp) -> Event:
     cdef Schedule schedule = scope.schedule
     cdef Event event = Event.__new__(Event)
     event.adopt(schedule.context, scope, <uint64_t>-1)

@@ -69,7 +69,7 @@ cdef class Fence(Resource):
         self.event = event
         return event
 
-    def wait(self, timeout=None):
+    def wait(self, timeout: float | None = None) -> None:
         """Blocks until the lists have finished. Raises WaitTimeoutError after `timeout` seconds."""
         cdef double deadline = deadline_after(timeout)
         scope = self.scope
@@ -79,7 +79,7 @@ cdef class Fence(Resource):
         raise_faults(<Schedule>scope.schedule)
 
     @property
-    def done(self):
+    def done(self) -> bool:
         """Whether the lists have finished."""
         scope = self.scope
         if self.is_held():
@@ -91,7 +91,7 @@ cdef class Fence(Resource):
         return True
 
     @property
-    def handle(self):
+    def handle(self) -> int:
         """The driver's handle, as an integer. If the lists are held, the driver gets them now."""
         cdef Step step = self.step
         cdef Timeline timeline = step.timeline if self.is_held() else None
@@ -102,7 +102,7 @@ cdef class Fence(Resource):
             self.native = step.fence
         return Resource.handle.__get__(self)
 
-    def close(self):
+    def close(self) -> None:
         """Gives up this claim, without waiting."""
         Resource.close(self)
         self.work = self.step = self.event = None

@@ -10,10 +10,17 @@ from l0py.core.sync._schedule cimport Schedule
 from l0py.core.sync._timeline cimport Step, Timeline, Work, raise_again, raise_faults, retire
 
 import atexit
+from typing import TYPE_CHECKING
 
 from l0py._errors import Error, OutOfMemoryError
 from l0py.backends import _process
 from l0py.core.sync._users import users_on
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    _T = TypeVar("_T")
 
 cdef enum:
     MOST_ABANDONED = 32
@@ -22,14 +29,14 @@ cdef enum:
 cdef Py_ssize_t sweeps_due = 0
 
 
-def abandon(Timeline timeline):
+def abandon(Timeline timeline) -> None:
     """Notes that the timeline's list or queue is closed, so that no later command will end its open work."""
     timeline.abandoned = True
     timeline.schedule.shared_timelines.pop(timeline, None)
     sweep(timeline, True)
 
 
-def throttle_abandoned():
+def throttle_abandoned() -> None:
     """Bounds the work in flight for a program that drops each queue or list once it has submitted to it."""
     cdef Timeline timeline
     if len(_timeline.active) > MOST_ABANDONED:
@@ -69,13 +76,13 @@ cdef int sweep(Timeline timeline, bint seal) except -1:
     return 0
 
 
-def collect(bint seal=False):
+def collect(bint seal=False) -> None:
     """Lets go of finished work. With `seal`, open work gets a fence, so that a later call can let it go."""
     for timeline in list(_timeline.active):
         sweep(timeline, seal)
 
 
-def collect_in_turn():
+def collect_in_turn() -> bool:
     """`collect` for a call that a program makes often. Returns whether it was this call's turn.
 
     With many busy lists, only some calls sweep them, so that a call's share of the cost stays bounded.
@@ -89,7 +96,7 @@ def collect_in_turn():
     return True
 
 
-def with_room(allocate, *arguments):
+def with_room(allocate: Callable[..., _T], *arguments: object) -> _T:
     """Calls `allocate`, and again after work in flight has ended, which may hold dropped memory."""
     try:
         return allocate(*arguments)
@@ -101,7 +108,9 @@ def with_room(allocate, *arguments):
     return allocate(*arguments)
 
 
-def wait_for_users(tuple natives, ContextScope scope, timeout):
+def wait_for_users(
+    tuple natives: tuple[Native, ...], ContextScope scope, timeout: float | None
+) -> float | None:
     """Waits for every command so far that uses one of the objects. Returns what is left of `timeout`."""
     cdef double deadline = deadline_after(timeout)
     cdef Schedule schedule = scope.schedule
@@ -124,7 +133,7 @@ def wait_for_users(tuple natives, ContextScope scope, timeout):
     return None if timeout is None else max(0.0, deadline - deadline_after(0))
 
 
-def wait_for_context(ContextScope scope, timeout):
+def wait_for_context(ContextScope scope, timeout: float | None) -> None:
     """Waits for every command so far. Raises, once, if the driver has refused a held one."""
     cdef double deadline = deadline_after(timeout)
     cdef Schedule schedule = scope.schedule
@@ -141,7 +150,7 @@ def wait_for_context(ContextScope scope, timeout):
     raise_faults(schedule)
 
 
-def set_trace(list records):
+def set_trace(list records: list[Any] | None) -> list[Any] | None:
     """Times the commands appended from now on, or stops with None. Returns the list that it replaces.
 
     Each finished command adds (category, name, details, native device, lane, start, duration) to the list.
@@ -150,7 +159,7 @@ def set_trace(list records):
     return previous
 
 
-def wait_for_traced(timeout):
+def wait_for_traced(timeout: float | None) -> None:
     """Waits for the work that has yet to report to the trace, except where it might never finish."""
     cdef double deadline = deadline_after(timeout)
     cdef Timeline timeline

@@ -35,7 +35,7 @@ cdef class EventLease:
 @cython.final
 @cython.no_gc
 cdef class EventPool:
-    def __init__(self, NativeContext context):
+    def __init__(self, NativeContext context) -> None:
         self.context, self.spare = context, ([], [])
 
     cdef EventLease lease(self, bint timestamp):

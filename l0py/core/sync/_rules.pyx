@@ -29,7 +29,7 @@ cdef Signal next_signal(SignalRow row):
 cdef class SignalRow:
     """An event, as the rules see it."""
 
-    def __init__(self, str name):
+    def __init__(self, str name) -> None:
         self.name, self.lacking = name, []
         self.current = next_signal(self)
 
@@ -38,7 +38,7 @@ cdef class SignalRow:
 cdef class Lane:
     """The held commands of an immediate list or a queue."""
 
-    def __init__(self, str name):
+    def __init__(self, str name) -> None:
         self.name = name
 
 

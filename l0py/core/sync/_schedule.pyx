@@ -8,13 +8,19 @@ from l0py.core.sync._native_events cimport EventPool
 from l0py.core.sync._rules cimport Ledger
 
 from _thread import allocate_lock
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from l0py.core.sync._faults import FaultLog
 
 
 @cython.final
 cdef class Schedule(Guard):
     """The guard puts the calls that use events in one order. No thread waits for the device under it."""
 
-    def __init__(self, NativeContext context):
+    faults: FaultLog | None
+
+    def __init__(self, NativeContext context) -> None:
         self.context, self.ledger, self.pool = context, Ledger(), EventPool(context)
         self.backlog, self.backlog_uses, self.spoiled, self.open_waits = {}, {}, {}, {}
         self.sleepers, self.counts, self.shared_timelines = [], {}, {}

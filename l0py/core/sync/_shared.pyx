@@ -29,10 +29,10 @@ cdef enum Use:  # What an execution has done with an event so far.
 cdef class Round(Signal):
     """A shared event from one reset to the next. `waiters` has all its unfinished waits."""
 
-    def __init__(self, EventLease lease, Step opener=None, bint stale=False):
+    def __init__(self, EventLease lease, Step opener=None, bint stale=False) -> None:
         self.carrier, self.opener, self.stale, self.waiters = lease, opener, stale, []
 
-    def is_answered(self):
+    def is_answered(self) -> bool:
         """Whether the driver has its signal from l0py, or the native event shows one from other code."""
         if self.given:
             return not is_pending(self)

@@ -21,7 +21,13 @@ from l0py.core.sync._native_events cimport EventLease
 from l0py.core.sync._rules cimport Lane, Node, Signal
 from l0py.core.sync._schedule cimport Schedule
 
+from typing import TYPE_CHECKING
+
 from l0py._errors import Error
+
+if TYPE_CHECKING:
+    from l0py.backends._device import NativeDevice
+    from l0py.properties import QueueGroup
 
 cdef enum:
     COMMANDS_PER_WORK = 512
@@ -168,7 +174,15 @@ cdef class Work(Holdings):
 
 @cython.final
 cdef class Timeline(CommandSink):
-    def __init__(self, Native native, ContextScope scope, device, engine, bint in_order, str name):
+    def __init__(
+        self,
+        Native native,
+        ContextScope scope,
+        device: NativeDevice,
+        engine: QueueGroup,
+        bint in_order,
+        str name,
+    ) -> None:
         if isinstance(native, NativeQueue):
             self.queue = native
         else:

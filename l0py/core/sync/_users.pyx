@@ -90,7 +90,7 @@ cdef list search(Timeline timeline, tuple natives):
     return found
 
 
-def users_on(Timeline timeline not None, tuple natives):
+def users_on(Timeline timeline not None, tuple natives: tuple[Native, ...]) -> list[object]:
     """Works whose end shows that no command of the timeline so far uses any of the objects."""
     cdef bint collecting = pause_collector()  # A finalizer could retire work, or append some.
     try:
