@@ -11,7 +11,7 @@ EXTENSION_SOURCES := $(shell find l0py -name _stacks -prune -o \( -name "*.pyx" 
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(EXTENSION_SOURCES))))
 HAND_WRITTEN_CYTHON := $(shell find l0py -name _generated -prune -o -name '*.pyx' -print -o -name '*.pxd' -print)
 
-.PHONY: run test test-peers sanitize soak lint kernels recipes bindings docs site pictures bench wheels clean
+.PHONY: run test test-peers sanitize soak lint kernels recipes bindings stubs docs site pictures bench wheels clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.with-%
 
@@ -37,6 +37,7 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff check --preview --select PLC2701 l0py
 	$(BIN)/ruff format --check
 	$(BIN)/cython-lint $(HAND_WRITTEN_CYTHON)
+	$(BIN)/python -m tools.stubs --check
 	$(BIN)/mypy
 	$(BIN)/stubtest --concise --mypy-config-file pyproject.toml \
 	    --allowlist tools/stubtest-allowlist.txt --ignore-unused-allowlist $(COMPILED_MODULES)
@@ -51,6 +52,9 @@ recipes: $(VENV)/.with-cpu
 bindings: $(VENV)/.build-tools
 	$(BIN)/pip install --quiet platformdirs pycparser
 	$(BIN)/python -m tools.bindgen "$$(PYTHONPATH=l0py $(BIN)/python -c 'from _stacks import headers; print(headers())')"
+
+stubs: $(VENV)/.with-dev
+	$(BIN)/python -m tools.stubs
 
 docs: $(VENV)/.with-cpu
 	$(BIN)/python -m tools.api_reference

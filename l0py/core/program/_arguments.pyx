@@ -36,7 +36,7 @@ from l0py.core.memory._image import Image, Sampler, image_mismatch
 
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import SupportsIndex
+    from typing import SupportsIndex, overload
 
     from numpy.typing import DTypeLike
 
@@ -62,13 +62,14 @@ cdef class Local:
     cdef readonly size_t nbytes
     """The bytes that each work-group gets."""
 
-    def __init__(
-        self,
-        count: Shape | None = None,
-        dtype: DTypeLike | None = None,
-        *,
-        nbytes: SupportsIndex | None = None,
-    ) -> None:
+    if False:  # For the stub only.
+        @overload
+        def __init__(self, nbytes: SupportsIndex) -> None: ...
+
+        @overload
+        def __init__(self, count: Shape, dtype: DTypeLike | None = None) -> None: ...
+
+    def __init__(self, count=None, dtype=None, *, nbytes=None):
         if nbytes is None:
             nbytes = count if dtype is None else checked_layout(count, dtype)[2]
         elif count is not None or dtype is not None:
