@@ -11,7 +11,7 @@ EXTENSION_SOURCES := $(shell find l0py -name _stacks -prune -o \( -name "*.pyx" 
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(EXTENSION_SOURCES))))
 HAND_WRITTEN_CYTHON := $(shell find l0py -name _generated -prune -o -name '*.pyx' -print -o -name '*.pxd' -print)
 
-.PHONY: run test test-peers sanitize soak lint kernels recipes bindings stubs docs site pictures bench wheels clean
+.PHONY: run test test-peers test-threads sanitize soak lint kernels recipes bindings stubs docs site pictures bench wheels clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.with-%
 
@@ -25,8 +25,11 @@ test: $(VENV)/.with-dev
 test-peers: $(VENV)/.with-dev $(VENV)/.with-peers
 	$(BIN)/python -m tools.suite --peers $(ARGS)
 
+test-threads: $(VENV)/.with-dev
+	$(BIN)/python -m tools.free_threaded $(ARGS)
+
 sanitize: $(VENV)/.with-dev
-	$(BIN)/python tools/sanitize.py $(ARGS)
+	$(BIN)/python -m tools.sanitize $(ARGS)
 
 soak: $(VENV)/.with-dev
 	for stack in intel:bmg-g21 cpu-driver opencl; do \

@@ -5,12 +5,11 @@ It builds and tests a copy of the tree in build/sanitize. Arguments go to tools.
 
 import os
 import shlex
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from tools.tree import ROOT, copy_tree
+
 COPY = ROOT / "build/sanitize"
 FLAGS = "-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
 # Python and the OpenCL runtimes leak at exit, and the tests count the driver's live objects instead. Others
@@ -22,18 +21,8 @@ def output(*command: str) -> str:
     return subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
 
 
-def copy_tree() -> None:
-    """Keeps the files' times, so that only what changed is rebuilt."""
-    for folder in ("tests", "docs"):
-        shutil.rmtree(COPY / folder, ignore_errors=True)
-    for name in output("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0"):
-        if (ROOT / name).is_file():
-            (COPY / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(ROOT / name, COPY / name)
-
-
 def main(arguments: list[str]) -> int:
-    copy_tree()
+    copy_tree(COPY)
     build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
     subprocess.run(build, cwd=COPY, env=os.environ | {"CFLAGS": FLAGS}, check=True)
     # Python isn't instrumented, so the runtime is preloaded. It has to find C++'s exceptions when it starts.

@@ -4,15 +4,29 @@ import contextlib
 import gc
 import random
 import time
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 import pytest
 from races import THREADS, rounds, side_by_side, together
-from safety import in_child, kernel, live_objects, settled_objects
+from safety import COUNTS_OBJECTS, in_child, in_child_without_leaks, kernel, live_objects, settled_objects
 from support import expect, kernel_path
 
 import l0py
+
+
+def leak_free(test):
+    """Runs the test in a child, and checks that it leaves none of the driver's objects behind."""
+
+    @wraps(test)
+    def counted():
+        gc.freeze()  # Collections are quick without the modules to walk.
+        start = COUNTS_OBJECTS and live_objects()
+        test()
+        if COUNTS_OBJECTS:
+            assert settled_objects(start) == start
+
+    return in_child_without_leaks(counted)
 
 
 def collect_garbage():
@@ -20,98 +34,84 @@ def collect_garbage():
     time.sleep(0.01)  # A collection stops every other thread.
 
 
-@in_child
+@leak_free
 def test_a_launch_that_races_with_close_either_runs_or_is_refused():
-    start = live_objects()
+    ctx = l0py.Context()
+    module, total = ctx.load_module(kernel_path("atomics")), ctx.zeros(1, np.int32)
+    makers = {
+        "kernel": lambda: module.kernel("count"),
+        "view": lambda: total[:],
+        "bound": lambda: module.kernel("count").bind(total, global_size=1),
+        "list": ctx.immediate_list,
+        "event": ctx.event,
+    }
+    current = {name: make() for name, make in makers.items()}
 
-    def race():
-        ctx = l0py.Context()
-        module, total = ctx.load_module(kernel_path("atomics")), ctx.zeros(1, np.int32)
-        makers = {
-            "kernel": lambda: module.kernel("count"),
-            "view": lambda: total[:],
-            "bound": lambda: module.kernel("count").bind(total, global_size=1),
-            "list": ctx.immediate_list,
-            "event": ctx.event,
-        }
-        current = {name: make() for name, make in makers.items()}
-
-        def replace(names):
-            for name in names:
-                old, current[name] = current[name], makers[name]()
-                old.close()
-
-        def work(index):
-            accepted = 0
-            for number in rounds(1000):
-                with contextlib.suppress(l0py.ClosedError):
-                    if number % 2:
-                        current["list"].launch(current["bound"], signal=current["event"])
-                    else:
-                        current["list"].launch(current["kernel"], current["view"], global_size=1)
-                    accepted += 1
-            return accepted
-
-        closers = [partial(replace, list(makers)), partial(replace, ["view", "event"])]
-        accepted = sum(together(work, 3, meanwhile=closers))
-        assert accepted
-        expect(total, accepted)
-
-    race()
-    assert settled_objects(start) == start
-
-
-@in_child
-def test_every_call_survives_the_last_claim_on_its_memory_being_closed():
-    start = live_objects()
-
-    def race():
-        ctx = l0py.Context()
-        add, now, pool, queue = kernel(ctx, "add"), ctx.immediate_list(), ctx.pool(), ctx.queue()
-        current = [ctx.zeros(8, np.int32)]
-
-        def replace(allocator):
-            old, current[0] = current[0], allocator.alloc(8, np.int32)
+    def replace(names):
+        for name in names:
+            old, current[name] = current[name], makers[name]()
             old.close()
 
-        def record(data):
-            commands = ctx.command_list(mutable=True)
-            commands.launch(add, data, 1, global_size=8).update({"data": current[0]})
-            queue.execute(commands)
+    def work(index):
+        accepted = 0
+        for number in rounds(1000):
+            with contextlib.suppress(l0py.ClosedError):
+                if number % 2:
+                    current["list"].launch(current["bound"], signal=current["event"])
+                else:
+                    current["list"].launch(current["kernel"], current["view"], global_size=1)
+                accepted += 1
+        return accepted
 
-        uses = [
-            lambda data: now.launch(add, data, 1, global_size=8),
-            lambda data: now.launch(add.bind(data, 1, global_size=8)),
-            lambda data: now.fill(data, 1),
-            lambda data: now.copy(data, np.zeros(8, np.int32)),
-            lambda data: now.copy(data[:4], data[4:]),
-            lambda data: now.copy_region(np.zeros(8, np.int32), data, 4),
-            lambda data: data.view(np.uint8).reshape((4, 8))[1].nbytes,
-            lambda data: (data.address, data.device, repr(data)),
-            lambda data: data.numpy(),
-            record,
-        ]
-
-        def work(index):
-            choose = random.Random(index).choice
-            for _ in rounds(400):
-                with contextlib.suppress(l0py.ClosedError):
-                    choose(uses)(current[0])
-
-        together(work, 3, meanwhile=[partial(replace, ctx), partial(replace, pool)])
-        ctx.synchronize()
-        current[0].close()
-        ctx.synchronize()
-        assert pool.used == 0
-
-    race()
-    assert settled_objects(start) == start
+    closers = [partial(replace, list(makers)), partial(replace, ["view", "event"])]
+    accepted = sum(together(work, 3, meanwhile=closers))
+    assert accepted
+    expect(total, accepted)
 
 
-@in_child
+@leak_free
+def test_every_call_survives_the_last_claim_on_its_memory_being_closed():
+    ctx = l0py.Context()
+    add, now, pool, queue = kernel(ctx, "add"), ctx.immediate_list(), ctx.pool(), ctx.queue()
+    current = [ctx.zeros(8, np.int32)]
+
+    def replace(allocator):
+        old, current[0] = current[0], allocator.alloc(8, np.int32)
+        old.close()
+
+    def record(data):
+        commands = ctx.command_list(mutable=True)
+        commands.launch(add, data, 1, global_size=8).update({"data": current[0]})
+        queue.execute(commands)
+
+    uses = [
+        lambda data: now.launch(add, data, 1, global_size=8),
+        lambda data: now.launch(add.bind(data, 1, global_size=8)),
+        lambda data: now.fill(data, 1),
+        lambda data: now.copy(data, np.zeros(8, np.int32)),
+        lambda data: now.copy(data[:4], data[4:]),
+        lambda data: now.copy_region(np.zeros(8, np.int32), data, 4),
+        lambda data: data.view(np.uint8).reshape((4, 8))[1].nbytes,
+        lambda data: (data.address, data.device, repr(data)),
+        lambda data: data.numpy(),
+        record,
+    ]
+
+    def work(index):
+        choose = random.Random(index).choice
+        for _ in rounds(400):
+            with contextlib.suppress(l0py.ClosedError):
+                choose(uses)(current[0])
+
+    together(work, 3, meanwhile=[partial(replace, ctx), partial(replace, pool)])
+    ctx.synchronize()
+    current[0].close()
+    ctx.synchronize()
+    assert pool.used == 0
+
+
+@leak_free
 def test_threads_that_close_the_same_objects_release_each_handle_once():
-    start = live_objects()
-
     def race():
         ctx = l0py.Context()
         module, now, queue, pool = (
@@ -141,36 +141,28 @@ def test_threads_that_close_the_same_objects_release_each_handle_once():
 
     for _ in rounds(8):
         race()
-    assert settled_objects(start) == start
 
 
-@in_child
+@leak_free
 def test_the_garbage_collector_frees_nothing_that_work_still_uses():
-    start = live_objects()
+    ctx = l0py.Context()
+    module, results = ctx.load_module(kernel_path("arguments")), np.zeros((THREADS, 8), np.int32)
 
-    def race():
-        ctx = l0py.Context()
-        module, results = ctx.load_module(kernel_path("arguments")), np.zeros((THREADS, 8), np.int32)
+    def work(index):
+        own, total = ctx.immediate_list(), ctx.zeros(8, np.int32)
+        for _ in rounds(40):
+            add, data, event = module.kernel("add"), ctx.alloc(8, np.int32), ctx.event()
+            commands, queue = ctx.command_list(), ctx.queue()
+            commands.copy(data, total)
+            commands.launch(add, data, index, global_size=8, signal=event)
+            own.synchronize()
+            cycle = [add, data, event, commands, queue, queue.execute(commands)]
+            cycle.append(cycle)
+            own.copy(total, data, wait=event)
+        results[index] = total.numpy()
 
-        def work(index):
-            own, total = ctx.immediate_list(), ctx.zeros(8, np.int32)
-            for _ in rounds(40):
-                add, data, event = module.kernel("add"), ctx.alloc(8, np.int32), ctx.event()
-                commands, queue = ctx.command_list(), ctx.queue()
-                commands.copy(data, total)
-                commands.launch(add, data, index, global_size=8, signal=event)
-                own.synchronize()
-                cycle = [add, data, event, commands, queue, queue.execute(commands)]
-                cycle.append(cycle)
-                own.copy(total, data, wait=event)
-            results[index] = total.numpy()
-
-        together(work, meanwhile=[collect_garbage])
-        expect(results, np.arange(THREADS)[:, None] * len(rounds(40)))
-
-    gc.freeze()  # Collections are quick without the modules to walk.
-    race()
-    assert settled_objects(start) == start
+    together(work, meanwhile=[collect_garbage])
+    expect(results, np.arange(THREADS)[:, None] * len(rounds(40)))
 
 
 @in_child
@@ -197,30 +189,24 @@ def test_a_pool_gives_a_block_to_one_thread_at_a_time_and_counts_every_byte():
 
 
 @pytest.mark.l0py_requires("host_memory")
-@in_child
+@leak_free
 def test_an_array_keeps_its_memory_when_another_thread_closes_the_buffer():
-    start = live_objects()
+    ctx = l0py.Context()
+    buffers = [ctx.from_numpy(np.full(8, number), "host") for number in rounds(500)]
 
-    def race():
-        ctx = l0py.Context()
-        buffers = [ctx.from_numpy(np.full(8, number), "host") for number in rounds(500)]
+    def borrow(export):
+        arrays = {}
+        for number, buffer in enumerate(buffers):
+            with contextlib.suppress(l0py.ClosedError):
+                arrays[number] = export(buffer)
+        return arrays
 
-        def borrow(export):
-            arrays = {}
-            for number, buffer in enumerate(buffers):
-                with contextlib.suppress(l0py.ClosedError):
-                    arrays[number] = export(buffer)
-            return arrays
-
-        *borrowed, _ = side_by_side(
-            partial(borrow, np.from_dlpack),
-            partial(borrow, memoryview),
-            lambda: [(buffer.numpy(), buffer.close()) for buffer in buffers],
-        )
-        assert all(list(array) == [number] * 8 for arrays in borrowed for number, array in arrays.items())
-
-    race()
-    assert settled_objects(start) == start
+    *borrowed, _ = side_by_side(
+        partial(borrow, np.from_dlpack),
+        partial(borrow, memoryview),
+        lambda: [(buffer.numpy(), buffer.close()) for buffer in buffers],
+    )
+    assert all(list(array) == [number] * 8 for arrays in borrowed for number, array in arrays.items())
 
 
 @in_child
