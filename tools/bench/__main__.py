@@ -6,7 +6,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from l0py._stacks import NAMES
+from l0py._stacks import NAMES, StackError
 
 from . import report
 from .measure import Plan
@@ -36,6 +36,8 @@ def main() -> None:
                 runs.append(run(row, stack, plan))
             except subprocess.CalledProcessError as error:
                 broken.append(f"{row} on {stack or 'this device'} (exit status {error.returncode})")
+            except StackError as error:
+                broken.append(f"{row} on {stack or 'this device'} ({error})")
             else:
                 print(*report.text(runs[-1]), sep="\n", flush=True)
 

@@ -5,11 +5,12 @@ import pickle
 import pkgutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from l0py._stacks import without_stack
+from l0py._stacks import prepare
 
 from .measure import Plan, Result
 
@@ -25,6 +26,7 @@ ROWS = {
     "step": ("level_zero_steps:step", ["intel:bmg-g21"]),
     "replay": ("level_zero_launches:replay", ["intel:bmg-g21"]),
     "update": ("updates:updated", ["intel:bmg-g21"]),
+    "threads": ("threads:launches", ["intel:bmg-g21"]),
     "raw": ("raw_calls:calls", ["intel:bmg-g21"]),
     "opencl-launch": ("opencl_launches:launches", ["opencl"]),
     "pool": ("allocations:pooled", ["intel:bmg-g21", "opencl"]),
@@ -38,6 +40,7 @@ ROWS = {
     "checked": ("checks:saxpy", ["opencl"]),
 }
 """The function of each row, and its stacks."""
+FREE_THREADED_ROWS = ("threads",)
 
 
 @dataclass(frozen=True)
@@ -49,15 +52,19 @@ class Run:
 
 def run(row: str, stack: str | None, plan: Plan) -> Run:
     """Runs a row on a stack, or else on the default device, with the validation layer off."""
-    environment = without_stack(os.environ) if stack else dict(os.environ)
+    python, root = Path(sys.executable), ROOT
+    if row in FREE_THREADED_ROWS and not sysconfig.get_config_var("Py_GIL_DISABLED"):
+        from tools import free_threaded
+
+        python, root = free_threaded.python(), free_threaded.build(optimized=True)
+    environment = prepare(stack, os.environ) if stack else dict(os.environ)
     environment.pop("L0PY_TRACE", None)
     environment.pop("L0PY_CHECKED", None)
     environment["ZE_ENABLE_VALIDATION_LAYER"] = "0"
     # The answer comes in a file, because drivers print to both streams.
     with tempfile.NamedTemporaryFile() as answer:
-        python = [sys.executable, "tools/stack.py", stack] if stack else [sys.executable]
-        command = [*python, "-c", f"from {__name__} import serve; serve()", answer.name]
-        subprocess.run(command, input=pickle.dumps((row, plan)), cwd=ROOT, env=environment, check=True)
+        command = [str(python), "-c", f"from {__name__} import serve; serve()", answer.name]
+        subprocess.run(command, input=pickle.dumps((row, plan)), cwd=root, env=environment, check=True)
         device, results = pickle.load(answer)
     for result in results if plan.quick else ():
         result.verdicts.clear()

@@ -48,9 +48,9 @@ def verify(
 class Saxpy:
     """l0py's side. The C and ctypes peers use its context and buffers."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, ctx: l0py.Context | None = None) -> None:
         self.count = count
-        self.ctx = l0py.Context(l0py.device())
+        self.ctx = ctx or l0py.Context(l0py.device())
         self.kernel = self.ctx.load_module(CODE).kernel("saxpy")
         self.buffers = [self.ctx.from_numpy(row) for row in START]
         self.arguments = arguments(self.buffers, count)
