@@ -26,7 +26,7 @@ package. [The raw layer](raw.md) and [the pytest plugin](testing.md#the-pytest-p
 ## Members that all objects share
 
 A `Context`, and every object that comes from one, closes itself at the end of a `with` block and has these
-members, which the classes below don't repeat.
+members. A class below repeats an inherited member only if it describes it differently.
 """
 
 
@@ -49,13 +49,34 @@ def _entry(name: str, value: Any) -> Iterator[str]:
     elif inspect.isclass(value):
         if value is l0py.Context:
             yield _call(name, value.__init__)
-        if issubclass(value, BaseException):
-            yield f"A subclass of {' and '.join(f'`{base.__name__}`' for base in value.__bases__)}.\n"
         yield f"{inspect.getdoc(value)}\n"
+        if bases := [_link(base) for base in value.__bases__ if _is_public(base) or _is_error(base)]:
+            yield f"Base classes: {', '.join(bases)}.\n"
         yield from _members(value, f"{name}.")
     else:
         yield _call(name, value)
         yield f"{inspect.getdoc(value)}\n"
+
+
+def _is_public(cls: type) -> bool:
+    return getattr(l0py, cls.__name__, None) is cls
+
+
+def _is_error(cls: type) -> bool:
+    return issubclass(cls, BaseException)
+
+
+def _link(cls: type) -> str:
+    return f"[`{cls.__name__}`](#{cls.__name__.lower()})" if _is_public(cls) else f"`{cls.__name__}`"
+
+
+def _is_listed_in_a_base(cls: type, name: str) -> bool:
+    """Whether a base class that has its own entry has this member, with the same description."""
+    for base in cls.__mro__[1:]:
+        if (base is Resource or _is_public(base)) and hasattr(base, name):
+            own, inherited = (inspect.getattr_static(each, name).__doc__ for each in (cls, base))
+            return own in (None, inherited)
+    return False
 
 
 def _members(cls: type, prefix: str) -> Iterator[str]:
@@ -64,8 +85,7 @@ def _members(cls: type, prefix: str) -> Iterator[str]:
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else [*notes]
     attributes, methods = {}, []
     for name in dict.fromkeys([*fields, *dir(cls)]):
-        inherited = hasattr(BaseException, name) or (cls is not Resource and hasattr(Resource, name))
-        if name.startswith("_") or inherited:
+        if name.startswith("_") or hasattr(BaseException, name) or _is_listed_in_a_base(cls, name):
             continue
         value = inspect.getattr_static(cls, name, None)
         if name in fields:
@@ -82,7 +102,8 @@ def _members(cls: type, prefix: str) -> Iterator[str]:
         )
     for name in methods:
         yield f"#### `{prefix}{name}`\n"
-        yield _call(name, getattr(cls, name))
+        on_class = isinstance(inspect.getattr_static(cls, name), classmethod | staticmethod)
+        yield _call(prefix + name if on_class else name, getattr(cls, name))
         if text := inspect.getdoc(getattr(cls, name)):
             yield f"{text}\n"
 
