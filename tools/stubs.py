@@ -1,8 +1,19 @@
 """Writes the type stub of each Cython module, beside its source. With --check, lists those that are stale.
 
 stubgen-pyx makes a draft from the .pyx and .pxd files. This tool fits the draft to the compiled module, which
-must be up to date, and adds what the source declares for the stub alone: the module's `if TYPE_CHECKING:`
-block and each class's `if False:` block. docs/contributing.md says how to annotate.
+must be up to date. The stubs are committed, so that editors find them in a checkout and in a wheel alike.
+
+How to annotate a source, where annotations change no compiled code:
+
+- Annotate each `def` as in Python. A C type is enough, and can be refined: `tuple shape: tuple[int, ...]`.
+  Write `Unpack[Ts]` for `*Ts`. A `cpdef` function with no C return type is taken to return None.
+- Private classes are left out, and so are private functions and overrides that have no `->`.
+- A public module variable needs an annotation.
+- A `cdef readonly` or `cdef public` attribute takes its docstring on the next line. To refine its type, add a
+  bare annotation such as `device: Device` to the class in the .pyx file.
+- Aliases, type variables and the imports that only annotations need go in one `if TYPE_CHECKING:` block.
+- Members for the stub alone, such as overloads, go in an `if False:` block in their class. Cython would
+  really define a method that stood under any other condition.
 """
 
 import argparse
@@ -49,7 +60,7 @@ def stubs(sources: list[Path]) -> dict[Path, str]:
         for result in results:
             result.pyi_file.write_text(_fit_module(result.pyx_file, result.pyi_file.read_text()))
         ruff = [sys.executable, "-m", "ruff", "--quiet", "--config", str(ROOT / "pyproject.toml")]
-        settings = ["--no-cache", "--config=extend-exclude=[]", *(result.pyi_file for result in results)]
+        settings = ["--no-cache", "--config=extend-exclude=[]", *(str(result.pyi_file) for result in results)]
         subprocess.run([*ruff, "check", "--select=F401,I", "--fix-only", *settings], check=True, cwd=ROOT)
         subprocess.run([*ruff, "format", *settings], check=True, cwd=ROOT)
         return {
@@ -68,6 +79,10 @@ def _fit_module(path: Path, draft: str) -> str:
         for node in tree.body
         if isinstance(node, ast.Import | ast.ImportFrom) and "typing_extensions" not in ast.unparse(node)
     ]
+    for node in imports:  # stubtest can't tell an imported constant from one of the module's own.
+        for alias in node.names:
+            if alias.name.isupper() and alias.name in vars(module) and alias.name != "TYPE_CHECKING":
+                alias.asname = alias.name
     declared = [node for node in _block("if TYPE_CHECKING:", source) if _name(node)]
     tree.body = [*docstring, *ast.parse(_IMPORTS).body, *imports, *declared, *_fit(tree.body, module, source)]
     return ast.unparse(ast.fix_missing_locations(tree))
@@ -200,7 +215,7 @@ def _docstring(text: str) -> ast.stmt:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m tools.stubs", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tools.stubs", description=__doc__.splitlines()[0])
     parser.add_argument("--check", action="store_true", help="write nothing, and fail if a stub is stale")
     check = parser.parse_args().check
     # stubgen-pyx warns of C declarations that it can't resolve. stubtest finds whatever a stub lacks.

@@ -4,6 +4,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, final
 
+from l0py.raw._generated.results import RESULT_NAMES as RESULT_NAMES
+from l0py.raw._struct import REFUSALS as REFUSALS
 from l0py.raw._struct import Type
 
 ROLES: dict[str, int]
