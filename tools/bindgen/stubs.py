@@ -37,6 +37,10 @@ _Text: TypeAlias = str | bytes | os.PathLike[str]
 """
 
 
+def _docstring(*paragraphs: str) -> str:
+    return '    """' + "\n\n    ".join(paragraphs) + '"""'
+
+
 class _Writer:
     def __init__(self, api: model.Api, name: str) -> None:
         self.api = api
@@ -90,18 +94,27 @@ class _Writer:
             gives = whole or f"list[{gives}]"
         return gives, takes + " | None" * parameter.optional
 
-    def function(self, function: model.Function) -> str:
+    def function(self, function: model.Function) -> Iterator[str]:
         parameters = plan.parameters(self.api, function)
         given = (f"{p.name}: {self.parameter(p)[1]}{' = None' * d}" for p, d in plan.signature(parameters))
         results = [self.parameter(p)[0] for p in parameters if p.returned]
+        outputs = [p.name for p in parameters if p.returned]
         if function.result.base != "ze_result_t" or overrides.listed(overrides.ANSWERING, function.name):
             results.insert(0, self.types(function.result.base)[0])
+            outputs.insert(0, "the result")
         result = f"tuple[{', '.join(results)}]" if len(results) > 1 else "".join(results) or "None"
-        return f"def {function.name}({', '.join(given)}) -> {result}: ..."
+        prototype = ", ".join(f"{p.declared} {p.name}" for p in parameters)
+        yield f"def {function.name}({', '.join(given)}) -> {result}:"
+        yield _docstring(
+            f"{function.result.base} {function.name}({prototype})", f"Returns {', '.join(outputs) or None}."
+        )
 
     def struct(self, struct: model.Struct) -> Iterator[str]:
         members = {name: self.member(spec) for name, spec, _ in plan.members(self.api, struct)}
         yield f"class {struct.name}(Struct):"
+        kind = "union" if struct.union else "struct"
+        declarations = " ".join(f"{member.type.declare(member.name)};" for member in struct.members)
+        yield _docstring(f"A C {kind} of {self.name}_api.h.", f"{kind} {{ {declarations} }}")
         yield from (f"    {name}: Member[{gives}, {takes}]" for name, (gives, takes) in members.items())
         given = {name: f"{name}: {takes} = ..." for name, (_, takes) in members.items()}
         by_name = [given.pop(name) for name in ("stype", "pNext") if name in given]
@@ -115,13 +128,20 @@ class _Writer:
             case model.StructConstant():
                 yield f"{item.name}: Final[{self.named(item.type)}]"
             case model.Handle():
-                yield f"class {item.name}(Handle): ..."
+                yield f"class {item.name}(Handle):"
+                yield _docstring(f"A handle of {self.name}_api.h. It is an int, and false when it is null.")
             case model.Alias():
                 target = plan.enum_of(self.api, item) or item.type.base
                 yield f"{item.name} = {'bool' if item.name == 'ze_bool_t' else self.types(target)[0]}"
             case model.Enum():
                 values = {key: value for key, value in item.values.items() if not key.endswith(PADDING)}
-                yield f"class {item.name}({'IntFlag' if item.name.endswith('_flag_t') else 'IntEnum'}):"
+                flags = item.name.endswith("_flag_t")
+                yield f"class {item.name}({'IntFlag' if flags else 'IntEnum'}):"
+                yield _docstring(
+                    f"Flags of {self.name}_api.h, which combine with `|`."
+                    if flags
+                    else f"An enumeration of {self.name}_api.h."
+                )
                 yield from (f"    {key} = {value}" for key, value in values.items())
                 yield from (f"{key}: Final[{item.name if key in values else 'int'}]" for key in item.values)
             case model.Struct():
@@ -130,7 +150,7 @@ class _Writer:
                 arguments = (self.types(plan.single(self.api, p.type))[0] for p in item.parameters)
                 yield f"{item.name} = Callable[[{', '.join(arguments)}], None]"
             case model.Function():
-                yield self.function(item)
+                yield from self.function(item)
 
 
 def stub(api: model.Api, name: str) -> Iterator[str]:

@@ -1894,30 +1894,54 @@ __all__ = [
     "ZE_MINOR_VERSION",
 ]
 ze_bool_t = bool
-class ze_driver_handle_t(Handle): ...
-class ze_device_handle_t(Handle): ...
-class ze_context_handle_t(Handle): ...
-class ze_command_queue_handle_t(Handle): ...
-class ze_command_list_handle_t(Handle): ...
-class ze_fence_handle_t(Handle): ...
-class ze_event_pool_handle_t(Handle): ...
-class ze_event_handle_t(Handle): ...
-class ze_image_handle_t(Handle): ...
-class ze_module_handle_t(Handle): ...
-class ze_graph_handle_t(Handle): ...
-class ze_module_build_log_handle_t(Handle): ...
-class ze_kernel_handle_t(Handle): ...
-class ze_sampler_handle_t(Handle): ...
-class ze_physical_mem_handle_t(Handle): ...
-class ze_fabric_vertex_handle_t(Handle): ...
-class ze_fabric_edge_handle_t(Handle): ...
+class ze_driver_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_device_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_context_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_command_queue_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_command_list_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_fence_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_event_pool_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_event_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_image_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_module_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_graph_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_module_build_log_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_kernel_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_sampler_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_physical_mem_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_fabric_vertex_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_fabric_edge_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
 class ze_ipc_mem_handle_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { char data[64]; }"""
     data: Member[bytes, _Memory]
     def __init__(self, data: _Memory = ...) -> None: ...
 class ze_ipc_event_pool_handle_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { char data[64]; }"""
     data: Member[bytes, _Memory]
     def __init__(self, data: _Memory = ...) -> None: ...
 class ze_result_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RESULT_SUCCESS = 0
     ZE_RESULT_NOT_READY = 1
     ZE_RESULT_ERROR_DEVICE_LOST = 1879048193
@@ -2044,6 +2068,7 @@ ZE_RESULT_ERROR_GRAPH_INTERNAL_EVENT: Final[ze_result_t]
 ZE_RESULT_ERROR_UNKNOWN: Final[ze_result_t]
 ZE_RESULT_FORCE_UINT32: Final[int]
 class ze_structure_type_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES = 1
     ZE_STRUCTURE_TYPE_DRIVER_IPC_PROPERTIES = 2
     ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES = 3
@@ -2293,6 +2318,7 @@ ZE_STRUCTURE_TYPE_RECORD_REPLAY_GRAPH_EXT_DUMP_DESC: Final[ze_structure_type_t]
 ZE_STRUCTURE_TYPE_FORCE_UINT32: Final[int]
 ze_external_memory_type_flags_t = ze_external_memory_type_flag_t
 class ze_external_memory_type_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD = 1
     ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF = 2
     ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_WIN32 = 4
@@ -2311,6 +2337,7 @@ ZE_EXTERNAL_MEMORY_TYPE_FLAG_D3D12_HEAP: Final[ze_external_memory_type_flag_t]
 ZE_EXTERNAL_MEMORY_TYPE_FLAG_D3D12_RESOURCE: Final[ze_external_memory_type_flag_t]
 ZE_EXTERNAL_MEMORY_TYPE_FLAG_FORCE_UINT32: Final[int]
 class ze_bandwidth_unit_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_BANDWIDTH_UNIT_UNKNOWN = 0
     ZE_BANDWIDTH_UNIT_BYTES_PER_NANOSEC = 1
     ZE_BANDWIDTH_UNIT_BYTES_PER_CLOCK = 2
@@ -2319,6 +2346,7 @@ ZE_BANDWIDTH_UNIT_BYTES_PER_NANOSEC: Final[ze_bandwidth_unit_t]
 ZE_BANDWIDTH_UNIT_BYTES_PER_CLOCK: Final[ze_bandwidth_unit_t]
 ZE_BANDWIDTH_UNIT_FORCE_UINT32: Final[int]
 class ze_latency_unit_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_LATENCY_UNIT_UNKNOWN = 0
     ZE_LATENCY_UNIT_NANOSEC = 1
     ZE_LATENCY_UNIT_CLOCK = 2
@@ -2329,46 +2357,76 @@ ZE_LATENCY_UNIT_CLOCK: Final[ze_latency_unit_t]
 ZE_LATENCY_UNIT_HOP: Final[ze_latency_unit_t]
 ZE_LATENCY_UNIT_FORCE_UINT32: Final[int]
 class ze_uuid_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint8_t id[16]; }"""
     id: Member[bytes, _Memory]
     def __init__(self, id: _Memory = ...) -> None: ...
 class ze_base_cb_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_base_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_base_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_ipc_event_counter_based_handle_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { char data[64]; }"""
     data: Member[bytes, _Memory]
     def __init__(self, data: _Memory = ...) -> None: ...
 ze_init_flags_t = ze_init_flag_t
 class ze_init_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_INIT_FLAG_GPU_ONLY = 1
     ZE_INIT_FLAG_VPU_ONLY = 2
 ZE_INIT_FLAG_GPU_ONLY: Final[ze_init_flag_t]
 ZE_INIT_FLAG_VPU_ONLY: Final[ze_init_flag_t]
 ZE_INIT_FLAG_FORCE_UINT32: Final[int]
-def zeInit(flags: int) -> None: ...
-def zeDriverGet(phDrivers: int | None = None) -> list[ze_driver_handle_t]: ...
+def zeInit(flags: int) -> None:
+    """ze_result_t zeInit(ze_init_flags_t flags)
+
+    Returns None."""
+def zeDriverGet(phDrivers: int | None = None) -> list[ze_driver_handle_t]:
+    """ze_result_t zeDriverGet(uint32_t* pCount, ze_driver_handle_t* phDrivers)
+
+    Returns phDrivers."""
 ze_init_driver_type_flags_t = ze_init_driver_type_flag_t
 class ze_init_driver_type_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_INIT_DRIVER_TYPE_FLAG_GPU = 1
     ZE_INIT_DRIVER_TYPE_FLAG_NPU = 2
 ZE_INIT_DRIVER_TYPE_FLAG_GPU: Final[ze_init_driver_type_flag_t]
 ZE_INIT_DRIVER_TYPE_FLAG_NPU: Final[ze_init_driver_type_flag_t]
 ZE_INIT_DRIVER_TYPE_FLAG_FORCE_UINT32: Final[int]
 class ze_init_driver_type_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_init_driver_type_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_init_driver_type_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeInitDrivers(desc: ze_init_driver_type_desc_t | int, phDrivers: int | None = None) -> list[ze_driver_handle_t]: ...
+def zeInitDrivers(desc: ze_init_driver_type_desc_t | int, phDrivers: int | None = None) -> list[ze_driver_handle_t]:
+    """ze_result_t zeInitDrivers(uint32_t* pCount, ze_driver_handle_t* phDrivers, ze_init_driver_type_desc_t* desc)
+
+    Returns phDrivers."""
 class ze_api_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_API_VERSION_1_0 = 65536
     ZE_API_VERSION_1_1 = 65537
     ZE_API_VERSION_1_2 = 65538
@@ -2408,19 +2466,32 @@ ZE_API_VERSION_1_16: Final[ze_api_version_t]
 ZE_API_VERSION_1_17: Final[ze_api_version_t]
 ZE_API_VERSION_CURRENT: Final[ze_api_version_t]
 ZE_API_VERSION_FORCE_UINT32: Final[int]
-def zeDriverGetApiVersion(hDriver: int) -> ze_api_version_t: ...
+def zeDriverGetApiVersion(hDriver: int) -> ze_api_version_t:
+    """ze_result_t zeDriverGetApiVersion(ze_driver_handle_t hDriver, ze_api_version_t* version)
+
+    Returns version."""
 class ze_driver_uuid_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint8_t id[16]; }"""
     id: Member[bytes, _Memory]
     def __init__(self, id: _Memory = ...) -> None: ...
 class ze_driver_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_driver_uuid_t uuid; uint32_t driverVersion; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     uuid: Member[ze_driver_uuid_t, ze_driver_uuid_t]
     driverVersion: Member[int, int]
     def __init__(self, uuid: ze_driver_uuid_t = ..., driverVersion: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDriverGetProperties(hDriver: int, pDriverProperties: ze_driver_properties_t | None = None) -> ze_driver_properties_t: ...
+def zeDriverGetProperties(hDriver: int, pDriverProperties: ze_driver_properties_t | None = None) -> ze_driver_properties_t:
+    """ze_result_t zeDriverGetProperties(ze_driver_handle_t hDriver, ze_driver_properties_t* pDriverProperties)
+
+    Returns pDriverProperties."""
 ze_ipc_property_flags_t = ze_ipc_property_flag_t
 class ze_ipc_property_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_IPC_PROPERTY_FLAG_MEMORY = 1
     ZE_IPC_PROPERTY_FLAG_EVENT_POOL = 2
     ZE_IPC_PROPERTY_FLAG_FABRIC_ACCESSIBLE = 4
@@ -2429,23 +2500,54 @@ ZE_IPC_PROPERTY_FLAG_EVENT_POOL: Final[ze_ipc_property_flag_t]
 ZE_IPC_PROPERTY_FLAG_FABRIC_ACCESSIBLE: Final[ze_ipc_property_flag_t]
 ZE_IPC_PROPERTY_FLAG_FORCE_UINT32: Final[int]
 class ze_driver_ipc_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_ipc_property_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_ipc_property_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDriverGetIpcProperties(hDriver: int, pIpcProperties: ze_driver_ipc_properties_t | None = None) -> ze_driver_ipc_properties_t: ...
+def zeDriverGetIpcProperties(hDriver: int, pIpcProperties: ze_driver_ipc_properties_t | None = None) -> ze_driver_ipc_properties_t:
+    """ze_result_t zeDriverGetIpcProperties(ze_driver_handle_t hDriver, ze_driver_ipc_properties_t* pIpcProperties)
+
+    Returns pIpcProperties."""
 class ze_driver_extension_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { char name[256]; uint32_t version; }"""
     name: Member[str, _Text]
     version: Member[int, int]
     def __init__(self, name: _Text = ..., version: int = ...) -> None: ...
-def zeDriverGetExtensionProperties(hDriver: int, pExtensionProperties: int | Sequence[ze_driver_extension_properties_t] | None = None) -> list[ze_driver_extension_properties_t]: ...
-def zeDriverGetExtensionFunctionAddress(hDriver: int, name: _Text) -> int: ...
-def zeDriverGetLastErrorDescription(hDriver: int) -> str: ...
-def zeDriverGetDefaultContext(hDriver: int) -> ze_context_handle_t: ...
-def zeDeviceGet(hDriver: int, phDevices: int | None = None) -> list[ze_device_handle_t]: ...
-def zeDeviceGetRootDevice(hDevice: int) -> ze_device_handle_t: ...
-def zeDeviceGetSubDevices(hDevice: int, phSubdevices: int | None = None) -> list[ze_device_handle_t]: ...
+def zeDriverGetExtensionProperties(hDriver: int, pExtensionProperties: int | Sequence[ze_driver_extension_properties_t] | None = None) -> list[ze_driver_extension_properties_t]:
+    """ze_result_t zeDriverGetExtensionProperties(ze_driver_handle_t hDriver, uint32_t* pCount, ze_driver_extension_properties_t* pExtensionProperties)
+
+    Returns pExtensionProperties."""
+def zeDriverGetExtensionFunctionAddress(hDriver: int, name: _Text) -> int:
+    """ze_result_t zeDriverGetExtensionFunctionAddress(ze_driver_handle_t hDriver, const char* name, void** ppFunctionAddress)
+
+    Returns ppFunctionAddress."""
+def zeDriverGetLastErrorDescription(hDriver: int) -> str:
+    """ze_result_t zeDriverGetLastErrorDescription(ze_driver_handle_t hDriver, const char** ppString)
+
+    Returns ppString."""
+def zeDriverGetDefaultContext(hDriver: int) -> ze_context_handle_t:
+    """ze_context_handle_t zeDriverGetDefaultContext(ze_driver_handle_t hDriver)
+
+    Returns the result."""
+def zeDeviceGet(hDriver: int, phDevices: int | None = None) -> list[ze_device_handle_t]:
+    """ze_result_t zeDeviceGet(ze_driver_handle_t hDriver, uint32_t* pCount, ze_device_handle_t* phDevices)
+
+    Returns phDevices."""
+def zeDeviceGetRootDevice(hDevice: int) -> ze_device_handle_t:
+    """ze_result_t zeDeviceGetRootDevice(ze_device_handle_t hDevice, ze_device_handle_t* phRootDevice)
+
+    Returns phRootDevice."""
+def zeDeviceGetSubDevices(hDevice: int, phSubdevices: int | None = None) -> list[ze_device_handle_t]:
+    """ze_result_t zeDeviceGetSubDevices(ze_device_handle_t hDevice, uint32_t* pCount, ze_device_handle_t* phSubdevices)
+
+    Returns phSubdevices."""
 class ze_device_type_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_TYPE_GPU = 1
     ZE_DEVICE_TYPE_CPU = 2
     ZE_DEVICE_TYPE_FPGA = 3
@@ -2458,10 +2560,14 @@ ZE_DEVICE_TYPE_MCA: Final[ze_device_type_t]
 ZE_DEVICE_TYPE_VPU: Final[ze_device_type_t]
 ZE_DEVICE_TYPE_FORCE_UINT32: Final[int]
 class ze_device_uuid_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint8_t id[16]; }"""
     id: Member[bytes, _Memory]
     def __init__(self, id: _Memory = ...) -> None: ...
 ze_device_property_flags_t = ze_device_property_flag_t
 class ze_device_property_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_PROPERTY_FLAG_INTEGRATED = 1
     ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE = 2
     ZE_DEVICE_PROPERTY_FLAG_ECC = 4
@@ -2472,6 +2578,9 @@ ZE_DEVICE_PROPERTY_FLAG_ECC: Final[ze_device_property_flag_t]
 ZE_DEVICE_PROPERTY_FLAG_ONDEMANDPAGING: Final[ze_device_property_flag_t]
 ZE_DEVICE_PROPERTY_FLAG_FORCE_UINT32: Final[int]
 class ze_device_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_type_t type; uint32_t vendorId; uint32_t deviceId; ze_device_property_flags_t flags; uint32_t subdeviceId; uint32_t coreClockRate; uint64_t maxMemAllocSize; uint32_t maxHardwareContexts; uint32_t maxCommandQueuePriority; uint32_t numThreadsPerEU; uint32_t physicalEUSimdWidth; uint32_t numEUsPerSubslice; uint32_t numSubslicesPerSlice; uint32_t numSlices; uint64_t timerResolution; uint32_t timestampValidBits; uint32_t kernelTimestampValidBits; ze_device_uuid_t uuid; char name[256]; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[ze_device_type_t, int]
@@ -2495,13 +2604,22 @@ class ze_device_properties_t(Struct):
     name: Member[str, _Text]
     def __init__(self, type: int = ..., vendorId: int = ..., deviceId: int = ..., flags: int = ..., subdeviceId: int = ..., coreClockRate: int = ..., maxMemAllocSize: int = ..., maxHardwareContexts: int = ..., maxCommandQueuePriority: int = ..., numThreadsPerEU: int = ..., physicalEUSimdWidth: int = ..., numEUsPerSubslice: int = ..., numSubslicesPerSlice: int = ..., numSlices: int = ..., timerResolution: int = ..., timestampValidBits: int = ..., kernelTimestampValidBits: int = ..., uuid: ze_device_uuid_t = ..., name: _Text = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_device_thread_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t slice; uint32_t subslice; uint32_t eu; uint32_t thread; }"""
     slice: Member[int, int]
     subslice: Member[int, int]
     eu: Member[int, int]
     thread: Member[int, int]
     def __init__(self, slice: int = ..., subslice: int = ..., eu: int = ..., thread: int = ...) -> None: ...
-def zeDeviceGetProperties(hDevice: int, pDeviceProperties: ze_device_properties_t | None = None) -> ze_device_properties_t: ...
+def zeDeviceGetProperties(hDevice: int, pDeviceProperties: ze_device_properties_t | None = None) -> ze_device_properties_t:
+    """ze_result_t zeDeviceGetProperties(ze_device_handle_t hDevice, ze_device_properties_t* pDeviceProperties)
+
+    Returns pDeviceProperties."""
 class ze_device_compute_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t maxTotalGroupSize; uint32_t maxGroupSizeX; uint32_t maxGroupSizeY; uint32_t maxGroupSizeZ; uint32_t maxGroupCountX; uint32_t maxGroupCountY; uint32_t maxGroupCountZ; uint32_t maxSharedLocalMemory; uint32_t numSubGroupSizes; uint32_t subGroupSizes[8]; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     maxTotalGroupSize: Member[int, int]
@@ -2517,6 +2635,7 @@ class ze_device_compute_properties_t(Struct):
     def __init__(self, maxTotalGroupSize: int = ..., maxGroupSizeX: int = ..., maxGroupSizeY: int = ..., maxGroupSizeZ: int = ..., maxGroupCountX: int = ..., maxGroupCountY: int = ..., maxGroupCountZ: int = ..., maxSharedLocalMemory: int = ..., numSubGroupSizes: int = ..., subGroupSizes: Sequence[int] = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 ze_device_dp_capability_flags_t = ze_device_dp_capability_flag_t
 class ze_device_dp_capability_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_DP_CAPABILITY_FLAG_DEVICE_NON_SYSTOLIC_DPA4_SIMD_ALL = 1
     ZE_DEVICE_DP_CAPABILITY_FLAG_DEVICE_SYSTOLIC_DPAS_SIMD8 = 2
     ZE_DEVICE_DP_CAPABILITY_FLAG_DEVICE_SYSTOLIC_DPAS_SIMD16 = 4
@@ -2538,6 +2657,7 @@ ZE_DEVICE_DP_CAPABILITY_FLAG_DEVICE_SYSTOLIC_OUTPUT_MATRIX_ROWCOUNT_FIXED8: Fina
 ZE_DEVICE_DP_CAPABILITY_FLAG_FORCE_UINT32: Final[int]
 ze_device_input_data_type_flags_t = ze_device_input_data_type_flag_t
 class ze_device_input_data_type_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_INPUT_DATA_TYPE_FLAG_DEVICE_INPUT_DATA_TYPE_NONE = 1
     ZE_DEVICE_INPUT_DATA_TYPE_FLAG_ZE_DEVICE_INPUT_DATA_INT8_PACK4_PER_SIMD_LANE = 2
     ZE_DEVICE_INPUT_DATA_TYPE_FLAG_DEVICE_INPUT_DATA_INT4_PACK8_PER_SIMD_LANE = 4
@@ -2571,6 +2691,7 @@ ZE_DEVICE_INPUT_DATA_TYPE_FLAG_DEVICE_INPUT_DATA_SCALING_UE4M3: Final[ze_device_
 ZE_DEVICE_INPUT_DATA_TYPE_FLAG_FORCE_UINT32: Final[int]
 ze_device_output_data_type_flags_t = ze_device_output_data_type_flag_t
 class ze_device_output_data_type_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_OUTPUT_DATA_TYPE_FLAG_DEVICE_OUTPUT_DATA_INT32 = 1
     ZE_DEVICE_OUTPUT_DATA_TYPE_FLAG_DEVICE_OUTPUT_DATA_FP32 = 2
     ZE_DEVICE_OUTPUT_DATA_TYPE_FLAG_DEVICE_OUTPUT_DATA_FP16 = 4
@@ -2581,12 +2702,16 @@ ZE_DEVICE_OUTPUT_DATA_TYPE_FLAG_DEVICE_OUTPUT_DATA_FP16: Final[ze_device_output_
 ZE_DEVICE_OUTPUT_DATA_TYPE_FLAG_DEVICE_OUTPUT_DATA_BF16: Final[ze_device_output_data_type_flag_t]
 ZE_DEVICE_OUTPUT_DATA_TYPE_FLAG_FORCE_UINT32: Final[int]
 class ze_device_compute_dotproduct_properties_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_VERSION_1_0 = 65536
     ZE_DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_VERSION_CURRENT = 65536
 ZE_DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_VERSION_1_0: Final[ze_device_compute_dotproduct_properties_ext_version_t]
 ZE_DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_VERSION_CURRENT: Final[ze_device_compute_dotproduct_properties_ext_version_t]
 ZE_DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_device_compute_dotproduct_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_dp_capability_flags_t dp_caps; ze_device_input_data_type_flags_t dpv4_input_types; ze_device_output_data_type_flags_t dpv4_output_types; ze_device_input_data_type_flags_t dpas_input_types; ze_device_output_data_type_flags_t dpas_output_types; ze_device_input_data_type_flags_t bdpas_input_types; ze_device_output_data_type_flags_t bdpas_output_types; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     dp_caps: Member[ze_device_dp_capability_flags_t, int]
@@ -2597,12 +2722,19 @@ class ze_device_compute_dotproduct_ext_properties_t(Struct):
     bdpas_input_types: Member[ze_device_input_data_type_flags_t, int]
     bdpas_output_types: Member[ze_device_output_data_type_flags_t, int]
     def __init__(self, dp_caps: int = ..., dpv4_input_types: int = ..., dpv4_output_types: int = ..., dpas_input_types: int = ..., dpas_output_types: int = ..., bdpas_input_types: int = ..., bdpas_output_types: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetComputeProperties(hDevice: int, pComputeProperties: ze_device_compute_properties_t | None = None) -> ze_device_compute_properties_t: ...
+def zeDeviceGetComputeProperties(hDevice: int, pComputeProperties: ze_device_compute_properties_t | None = None) -> ze_device_compute_properties_t:
+    """ze_result_t zeDeviceGetComputeProperties(ze_device_handle_t hDevice, ze_device_compute_properties_t* pComputeProperties)
+
+    Returns pComputeProperties."""
 class ze_native_kernel_uuid_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint8_t id[16]; }"""
     id: Member[bytes, _Memory]
     def __init__(self, id: _Memory = ...) -> None: ...
 ze_device_module_flags_t = ze_device_module_flag_t
 class ze_device_module_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_MODULE_FLAG_FP16 = 1
     ZE_DEVICE_MODULE_FLAG_FP64 = 2
     ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS = 4
@@ -2614,6 +2746,7 @@ ZE_DEVICE_MODULE_FLAG_DP4A: Final[ze_device_module_flag_t]
 ZE_DEVICE_MODULE_FLAG_FORCE_UINT32: Final[int]
 ze_device_fp_flags_t = ze_device_fp_flag_t
 class ze_device_fp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_FP_FLAG_DENORM = 1
     ZE_DEVICE_FP_FLAG_INF_NAN = 2
     ZE_DEVICE_FP_FLAG_ROUND_TO_NEAREST = 4
@@ -2632,6 +2765,9 @@ ZE_DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT: Final[ze_device_fp_flag_t]
 ZE_DEVICE_FP_FLAG_SOFT_FLOAT: Final[ze_device_fp_flag_t]
 ZE_DEVICE_FP_FLAG_FORCE_UINT32: Final[int]
 class ze_device_module_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t spirvVersionSupported; ze_device_module_flags_t flags; ze_device_fp_flags_t fp16flags; ze_device_fp_flags_t fp32flags; ze_device_fp_flags_t fp64flags; uint32_t maxArgumentsSize; uint32_t printfBufferSize; ze_native_kernel_uuid_t nativeKernelSupported; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     spirvVersionSupported: Member[int, int]
@@ -2643,9 +2779,13 @@ class ze_device_module_properties_t(Struct):
     printfBufferSize: Member[int, int]
     nativeKernelSupported: Member[ze_native_kernel_uuid_t, ze_native_kernel_uuid_t]
     def __init__(self, spirvVersionSupported: int = ..., flags: int = ..., fp16flags: int = ..., fp32flags: int = ..., fp64flags: int = ..., maxArgumentsSize: int = ..., printfBufferSize: int = ..., nativeKernelSupported: ze_native_kernel_uuid_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetModuleProperties(hDevice: int, pModuleProperties: ze_device_module_properties_t | None = None) -> ze_device_module_properties_t: ...
+def zeDeviceGetModuleProperties(hDevice: int, pModuleProperties: ze_device_module_properties_t | None = None) -> ze_device_module_properties_t:
+    """ze_result_t zeDeviceGetModuleProperties(ze_device_handle_t hDevice, ze_device_module_properties_t* pModuleProperties)
+
+    Returns pModuleProperties."""
 ze_command_queue_group_property_flags_t = ze_command_queue_group_property_flag_t
 class ze_command_queue_group_property_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE = 1
     ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY = 2
     ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS = 4
@@ -2656,19 +2796,29 @@ ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS: Final[ze_command_queue
 ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_METRICS: Final[ze_command_queue_group_property_flag_t]
 ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_FORCE_UINT32: Final[int]
 class ze_command_queue_group_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_command_queue_group_property_flags_t flags; size_t maxMemoryFillPatternSize; uint32_t numQueues; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_command_queue_group_property_flags_t, int]
     maxMemoryFillPatternSize: Member[int, int]
     numQueues: Member[int, int]
     def __init__(self, flags: int = ..., maxMemoryFillPatternSize: int = ..., numQueues: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetCommandQueueGroupProperties(hDevice: int, pCommandQueueGroupProperties: int | Sequence[ze_command_queue_group_properties_t] | None = None) -> list[ze_command_queue_group_properties_t]: ...
+def zeDeviceGetCommandQueueGroupProperties(hDevice: int, pCommandQueueGroupProperties: int | Sequence[ze_command_queue_group_properties_t] | None = None) -> list[ze_command_queue_group_properties_t]:
+    """ze_result_t zeDeviceGetCommandQueueGroupProperties(ze_device_handle_t hDevice, uint32_t* pCount, ze_command_queue_group_properties_t* pCommandQueueGroupProperties)
+
+    Returns pCommandQueueGroupProperties."""
 ze_device_memory_property_flags_t = ze_device_memory_property_flag_t
 class ze_device_memory_property_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_MEMORY_PROPERTY_FLAG_TBD = 1
 ZE_DEVICE_MEMORY_PROPERTY_FLAG_TBD: Final[ze_device_memory_property_flag_t]
 ZE_DEVICE_MEMORY_PROPERTY_FLAG_FORCE_UINT32: Final[int]
 class ze_device_memory_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_memory_property_flags_t flags; uint32_t maxClockRate; uint32_t maxBusWidth; uint64_t totalSize; char name[256]; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_device_memory_property_flags_t, int]
@@ -2677,9 +2827,13 @@ class ze_device_memory_properties_t(Struct):
     totalSize: Member[int, int]
     name: Member[str, _Text]
     def __init__(self, flags: int = ..., maxClockRate: int = ..., maxBusWidth: int = ..., totalSize: int = ..., name: _Text = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetMemoryProperties(hDevice: int, pMemProperties: int | Sequence[ze_device_memory_properties_t] | None = None) -> list[ze_device_memory_properties_t]: ...
+def zeDeviceGetMemoryProperties(hDevice: int, pMemProperties: int | Sequence[ze_device_memory_properties_t] | None = None) -> list[ze_device_memory_properties_t]:
+    """ze_result_t zeDeviceGetMemoryProperties(ze_device_handle_t hDevice, uint32_t* pCount, ze_device_memory_properties_t* pMemProperties)
+
+    Returns pMemProperties."""
 ze_memory_access_cap_flags_t = ze_memory_access_cap_flag_t
 class ze_memory_access_cap_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_MEMORY_ACCESS_CAP_FLAG_RW = 1
     ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC = 2
     ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT = 4
@@ -2690,6 +2844,9 @@ ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT: Final[ze_memory_access_cap_flag_t]
 ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC: Final[ze_memory_access_cap_flag_t]
 ZE_MEMORY_ACCESS_CAP_FLAG_FORCE_UINT32: Final[int]
 class ze_device_memory_access_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_memory_access_cap_flags_t hostAllocCapabilities; ze_memory_access_cap_flags_t deviceAllocCapabilities; ze_memory_access_cap_flags_t sharedSingleDeviceAllocCapabilities; ze_memory_access_cap_flags_t sharedCrossDeviceAllocCapabilities; ze_memory_access_cap_flags_t sharedSystemAllocCapabilities; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     hostAllocCapabilities: Member[ze_memory_access_cap_flags_t, int]
@@ -2698,20 +2855,33 @@ class ze_device_memory_access_properties_t(Struct):
     sharedCrossDeviceAllocCapabilities: Member[ze_memory_access_cap_flags_t, int]
     sharedSystemAllocCapabilities: Member[ze_memory_access_cap_flags_t, int]
     def __init__(self, hostAllocCapabilities: int = ..., deviceAllocCapabilities: int = ..., sharedSingleDeviceAllocCapabilities: int = ..., sharedCrossDeviceAllocCapabilities: int = ..., sharedSystemAllocCapabilities: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetMemoryAccessProperties(hDevice: int, pMemAccessProperties: ze_device_memory_access_properties_t | None = None) -> ze_device_memory_access_properties_t: ...
+def zeDeviceGetMemoryAccessProperties(hDevice: int, pMemAccessProperties: ze_device_memory_access_properties_t | None = None) -> ze_device_memory_access_properties_t:
+    """ze_result_t zeDeviceGetMemoryAccessProperties(ze_device_handle_t hDevice, ze_device_memory_access_properties_t* pMemAccessProperties)
+
+    Returns pMemAccessProperties."""
 ze_device_cache_property_flags_t = ze_device_cache_property_flag_t
 class ze_device_cache_property_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_CACHE_PROPERTY_FLAG_USER_CONTROL = 1
 ZE_DEVICE_CACHE_PROPERTY_FLAG_USER_CONTROL: Final[ze_device_cache_property_flag_t]
 ZE_DEVICE_CACHE_PROPERTY_FLAG_FORCE_UINT32: Final[int]
 class ze_device_cache_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_cache_property_flags_t flags; size_t cacheSize; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_device_cache_property_flags_t, int]
     cacheSize: Member[int, int]
     def __init__(self, flags: int = ..., cacheSize: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetCacheProperties(hDevice: int, pCacheProperties: int | Sequence[ze_device_cache_properties_t] | None = None) -> list[ze_device_cache_properties_t]: ...
+def zeDeviceGetCacheProperties(hDevice: int, pCacheProperties: int | Sequence[ze_device_cache_properties_t] | None = None) -> list[ze_device_cache_properties_t]:
+    """ze_result_t zeDeviceGetCacheProperties(ze_device_handle_t hDevice, uint32_t* pCount, ze_device_cache_properties_t* pCacheProperties)
+
+    Returns pCacheProperties."""
 class ze_device_image_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t maxImageDims1D; uint32_t maxImageDims2D; uint32_t maxImageDims3D; uint64_t maxImageBufferSize; uint32_t maxImageArraySlices; uint32_t maxSamplers; uint32_t maxReadImageArgs; uint32_t maxWriteImageArgs; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     maxImageDims1D: Member[int, int]
@@ -2723,8 +2893,14 @@ class ze_device_image_properties_t(Struct):
     maxReadImageArgs: Member[int, int]
     maxWriteImageArgs: Member[int, int]
     def __init__(self, maxImageDims1D: int = ..., maxImageDims2D: int = ..., maxImageDims3D: int = ..., maxImageBufferSize: int = ..., maxImageArraySlices: int = ..., maxSamplers: int = ..., maxReadImageArgs: int = ..., maxWriteImageArgs: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetImageProperties(hDevice: int, pImageProperties: ze_device_image_properties_t | None = None) -> ze_device_image_properties_t: ...
+def zeDeviceGetImageProperties(hDevice: int, pImageProperties: ze_device_image_properties_t | None = None) -> ze_device_image_properties_t:
+    """ze_result_t zeDeviceGetImageProperties(ze_device_handle_t hDevice, ze_device_image_properties_t* pImageProperties)
+
+    Returns pImageProperties."""
 class ze_device_external_memory_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_external_memory_type_flags_t memoryAllocationImportTypes; ze_external_memory_type_flags_t memoryAllocationExportTypes; ze_external_memory_type_flags_t imageImportTypes; ze_external_memory_type_flags_t imageExportTypes; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     memoryAllocationImportTypes: Member[ze_external_memory_type_flags_t, int]
@@ -2732,26 +2908,49 @@ class ze_device_external_memory_properties_t(Struct):
     imageImportTypes: Member[ze_external_memory_type_flags_t, int]
     imageExportTypes: Member[ze_external_memory_type_flags_t, int]
     def __init__(self, memoryAllocationImportTypes: int = ..., memoryAllocationExportTypes: int = ..., imageImportTypes: int = ..., imageExportTypes: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetExternalMemoryProperties(hDevice: int, pExternalMemoryProperties: ze_device_external_memory_properties_t | None = None) -> ze_device_external_memory_properties_t: ...
+def zeDeviceGetExternalMemoryProperties(hDevice: int, pExternalMemoryProperties: ze_device_external_memory_properties_t | None = None) -> ze_device_external_memory_properties_t:
+    """ze_result_t zeDeviceGetExternalMemoryProperties(ze_device_handle_t hDevice, ze_device_external_memory_properties_t* pExternalMemoryProperties)
+
+    Returns pExternalMemoryProperties."""
 ze_device_p2p_property_flags_t = ze_device_p2p_property_flag_t
 class ze_device_p2p_property_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS = 1
     ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS = 2
 ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS: Final[ze_device_p2p_property_flag_t]
 ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS: Final[ze_device_p2p_property_flag_t]
 ZE_DEVICE_P2P_PROPERTY_FLAG_FORCE_UINT32: Final[int]
 class ze_device_p2p_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_p2p_property_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_device_p2p_property_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetP2PProperties(hDevice: int, hPeerDevice: int, pP2PProperties: ze_device_p2p_properties_t | None = None) -> ze_device_p2p_properties_t: ...
-def zeDeviceCanAccessPeer(hDevice: int, hPeerDevice: int) -> bool: ...
-def zeDeviceGetStatus(hDevice: int) -> None: ...
-def zeDeviceGetGlobalTimestamps(hDevice: int) -> tuple[int, int]: ...
-def zeDeviceSynchronize(hDevice: int) -> None: ...
+def zeDeviceGetP2PProperties(hDevice: int, hPeerDevice: int, pP2PProperties: ze_device_p2p_properties_t | None = None) -> ze_device_p2p_properties_t:
+    """ze_result_t zeDeviceGetP2PProperties(ze_device_handle_t hDevice, ze_device_handle_t hPeerDevice, ze_device_p2p_properties_t* pP2PProperties)
+
+    Returns pP2PProperties."""
+def zeDeviceCanAccessPeer(hDevice: int, hPeerDevice: int) -> bool:
+    """ze_result_t zeDeviceCanAccessPeer(ze_device_handle_t hDevice, ze_device_handle_t hPeerDevice, ze_bool_t* value)
+
+    Returns value."""
+def zeDeviceGetStatus(hDevice: int) -> None:
+    """ze_result_t zeDeviceGetStatus(ze_device_handle_t hDevice)
+
+    Returns None."""
+def zeDeviceGetGlobalTimestamps(hDevice: int) -> tuple[int, int]:
+    """ze_result_t zeDeviceGetGlobalTimestamps(ze_device_handle_t hDevice, uint64_t* hostTimestamp, uint64_t* deviceTimestamp)
+
+    Returns hostTimestamp, deviceTimestamp."""
+def zeDeviceSynchronize(hDevice: int) -> None:
+    """ze_result_t zeDeviceSynchronize(ze_device_handle_t hDevice)
+
+    Returns None."""
 ze_device_event_properties_flags_t = ze_device_event_properties_flag_t
 class ze_device_event_properties_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_EVENT_PROPERTIES_FLAG_COUNTER_BASED_EXTERNAL_AGGREGATE_STORAGE = 1
     ZE_DEVICE_EVENT_PROPERTIES_FLAG_COUNTER_BASED_IPC = 2
     ZE_DEVICE_EVENT_PROPERTIES_FLAG_COUNTER_BASED_EXTERNAL_SYNC_ALLOCATION = 4
@@ -2762,25 +2961,47 @@ ZE_DEVICE_EVENT_PROPERTIES_FLAG_COUNTER_BASED_EXTERNAL_SYNC_ALLOCATION: Final[ze
 ZE_DEVICE_EVENT_PROPERTIES_FLAG_COUNTER_BASED_EXTERNAL_INTERRUPT_WAIT: Final[ze_device_event_properties_flag_t]
 ZE_DEVICE_EVENT_PROPERTIES_FLAG_FORCE_UINT32: Final[int]
 class ze_device_event_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_event_properties_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_device_event_properties_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetAggregatedCopyOffloadIncrementValue(hDevice: int) -> int: ...
-def zeDeviceGetCounterBasedEventMaxValue(hDevice: int) -> int: ...
+def zeDeviceGetAggregatedCopyOffloadIncrementValue(hDevice: int) -> int:
+    """ze_result_t zeDeviceGetAggregatedCopyOffloadIncrementValue(ze_device_handle_t hDevice, uint32_t* incrementValue)
+
+    Returns incrementValue."""
+def zeDeviceGetCounterBasedEventMaxValue(hDevice: int) -> int:
+    """ze_result_t zeDeviceGetCounterBasedEventMaxValue(ze_device_handle_t hDevice, uint64_t* maxValue)
+
+    Returns maxValue."""
 class ze_runtime_requirements_module_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_module_handle_t requirementsSrc; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     requirementsSrc: Member[ze_module_handle_t, int | None]
     def __init__(self, requirementsSrc: int | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_runtime_requirements_graph_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_graph_handle_t requirementsSrc; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     requirementsSrc: Member[ze_graph_handle_t, int | None]
     def __init__(self, requirementsSrc: int | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetRuntimeRequirements(hDevice: int, pObjDesc: Struct | int, pRequirements: int | None = None) -> str: ...
-def zeDeviceGetRuntimeRequirementsKey(hDevice: int) -> str: ...
+def zeDeviceGetRuntimeRequirements(hDevice: int, pObjDesc: Struct | int, pRequirements: int | None = None) -> str:
+    """ze_result_t zeDeviceGetRuntimeRequirements(ze_device_handle_t hDevice, const void* pObjDesc, size_t* pSize, char* pRequirements)
+
+    Returns pRequirements."""
+def zeDeviceGetRuntimeRequirementsKey(hDevice: int) -> str:
+    """ze_result_t zeDeviceGetRuntimeRequirementsKey(ze_device_handle_t hDevice, const char** pKey)
+
+    Returns pKey."""
 class ze_validate_runtime_requirements_result_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_VALIDATE_RUNTIME_REQUIREMENTS_RESULT_NOT_APPLICABLE = 0
     ZE_VALIDATE_RUNTIME_REQUIREMENTS_RESULT_REQUIREMENTS_MET = 1
     ZE_VALIDATE_RUNTIME_REQUIREMENTS_RESULT_REQUIREMENTS_MET_RECOMPILATION_ADVISABLE = 2
@@ -2791,27 +3012,50 @@ ZE_VALIDATE_RUNTIME_REQUIREMENTS_RESULT_REQUIREMENTS_MET_RECOMPILATION_ADVISABLE
 ZE_VALIDATE_RUNTIME_REQUIREMENTS_RESULT_REQUIREMENTS_NOT_MET: Final[ze_validate_runtime_requirements_result_t]
 ZE_VALIDATE_RUNTIME_REQUIREMENTS_RESULT_FORCE_UINT32: Final[int]
 class ze_validate_runtime_requirements_output_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_validate_runtime_requirements_result_t result; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     result: Member[ze_validate_runtime_requirements_result_t, int]
     def __init__(self, result: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceValidateRuntimeRequirements(hDevice: int, pRequirements: _Text, pOut: ze_validate_runtime_requirements_output_t | None = None) -> ze_validate_runtime_requirements_output_t: ...
+def zeDeviceValidateRuntimeRequirements(hDevice: int, pRequirements: _Text, pOut: ze_validate_runtime_requirements_output_t | None = None) -> ze_validate_runtime_requirements_output_t:
+    """ze_result_t zeDeviceValidateRuntimeRequirements(ze_device_handle_t hDevice, const char* pRequirements, ze_validate_runtime_requirements_output_t* pOut)
+
+    Returns pOut."""
 ze_context_flags_t = ze_context_flag_t
 class ze_context_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_CONTEXT_FLAG_TBD = 1
 ZE_CONTEXT_FLAG_TBD: Final[ze_context_flag_t]
 ZE_CONTEXT_FLAG_FORCE_UINT32: Final[int]
 class ze_context_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_context_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_context_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeContextCreate(hDriver: int, desc: ze_context_desc_t | int) -> ze_context_handle_t: ...
-def zeContextCreateEx(hDriver: int, desc: ze_context_desc_t | int, phDevices: Sequence[int] | None = None) -> ze_context_handle_t: ...
-def zeContextDestroy(hContext: int) -> None: ...
-def zeContextGetStatus(hContext: int) -> None: ...
+def zeContextCreate(hDriver: int, desc: ze_context_desc_t | int) -> ze_context_handle_t:
+    """ze_result_t zeContextCreate(ze_driver_handle_t hDriver, const ze_context_desc_t* desc, ze_context_handle_t* phContext)
+
+    Returns phContext."""
+def zeContextCreateEx(hDriver: int, desc: ze_context_desc_t | int, phDevices: Sequence[int] | None = None) -> ze_context_handle_t:
+    """ze_result_t zeContextCreateEx(ze_driver_handle_t hDriver, const ze_context_desc_t* desc, uint32_t numDevices, ze_device_handle_t* phDevices, ze_context_handle_t* phContext)
+
+    Returns phContext."""
+def zeContextDestroy(hContext: int) -> None:
+    """ze_result_t zeContextDestroy(ze_context_handle_t hContext)
+
+    Returns None."""
+def zeContextGetStatus(hContext: int) -> None:
+    """ze_result_t zeContextGetStatus(ze_context_handle_t hContext)
+
+    Returns None."""
 ze_command_queue_flags_t = ze_command_queue_flag_t
 class ze_command_queue_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY = 1
     ZE_COMMAND_QUEUE_FLAG_IN_ORDER = 2
     ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT = 4
@@ -2820,6 +3064,7 @@ ZE_COMMAND_QUEUE_FLAG_IN_ORDER: Final[ze_command_queue_flag_t]
 ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT: Final[ze_command_queue_flag_t]
 ZE_COMMAND_QUEUE_FLAG_FORCE_UINT32: Final[int]
 class ze_command_queue_mode_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_COMMAND_QUEUE_MODE_DEFAULT = 0
     ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS = 1
     ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS = 2
@@ -2828,6 +3073,7 @@ ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS: Final[ze_command_queue_mode_t]
 ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS: Final[ze_command_queue_mode_t]
 ZE_COMMAND_QUEUE_MODE_FORCE_UINT32: Final[int]
 class ze_command_queue_priority_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_COMMAND_QUEUE_PRIORITY_NORMAL = 0
     ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_LOW = 1
     ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH = 2
@@ -2836,6 +3082,9 @@ ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_LOW: Final[ze_command_queue_priority_t]
 ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH: Final[ze_command_queue_priority_t]
 ZE_COMMAND_QUEUE_PRIORITY_FORCE_UINT32: Final[int]
 class ze_command_queue_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t ordinal; uint32_t index; ze_command_queue_flags_t flags; ze_command_queue_mode_t mode; ze_command_queue_priority_t priority; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     ordinal: Member[int, int]
@@ -2844,17 +3093,45 @@ class ze_command_queue_desc_t(Struct):
     mode: Member[ze_command_queue_mode_t, int]
     priority: Member[ze_command_queue_priority_t, int]
     def __init__(self, ordinal: int = ..., index: int = ..., flags: int = ..., mode: int = ..., priority: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeCommandQueueCreate(hContext: int, hDevice: int, desc: ze_command_queue_desc_t | int) -> ze_command_queue_handle_t: ...
-def zeCommandQueueDestroy(hCommandQueue: int) -> None: ...
-def zeCommandQueueExecuteCommandLists(hCommandQueue: int, phCommandLists: Sequence[int], hFence: int | None = None) -> None: ...
-def zeCommandQueueSynchronize(hCommandQueue: int, timeout: int) -> ze_result_t: ...
-def zeCommandQueueGetOrdinal(hCommandQueue: int) -> int: ...
-def zeCommandQueueGetIndex(hCommandQueue: int) -> int: ...
-def zeCommandQueueGetFlags(hCmdQueue: int) -> ze_command_queue_flags_t: ...
-def zeCommandQueueGetMode(hCmdQueue: int) -> ze_command_queue_mode_t: ...
-def zeCommandQueueGetPriority(hCmdQueue: int) -> ze_command_queue_priority_t: ...
+def zeCommandQueueCreate(hContext: int, hDevice: int, desc: ze_command_queue_desc_t | int) -> ze_command_queue_handle_t:
+    """ze_result_t zeCommandQueueCreate(ze_context_handle_t hContext, ze_device_handle_t hDevice, const ze_command_queue_desc_t* desc, ze_command_queue_handle_t* phCommandQueue)
+
+    Returns phCommandQueue."""
+def zeCommandQueueDestroy(hCommandQueue: int) -> None:
+    """ze_result_t zeCommandQueueDestroy(ze_command_queue_handle_t hCommandQueue)
+
+    Returns None."""
+def zeCommandQueueExecuteCommandLists(hCommandQueue: int, phCommandLists: Sequence[int], hFence: int | None = None) -> None:
+    """ze_result_t zeCommandQueueExecuteCommandLists(ze_command_queue_handle_t hCommandQueue, uint32_t numCommandLists, ze_command_list_handle_t* phCommandLists, ze_fence_handle_t hFence)
+
+    Returns None."""
+def zeCommandQueueSynchronize(hCommandQueue: int, timeout: int) -> ze_result_t:
+    """ze_result_t zeCommandQueueSynchronize(ze_command_queue_handle_t hCommandQueue, uint64_t timeout)
+
+    Returns the result."""
+def zeCommandQueueGetOrdinal(hCommandQueue: int) -> int:
+    """ze_result_t zeCommandQueueGetOrdinal(ze_command_queue_handle_t hCommandQueue, uint32_t* pOrdinal)
+
+    Returns pOrdinal."""
+def zeCommandQueueGetIndex(hCommandQueue: int) -> int:
+    """ze_result_t zeCommandQueueGetIndex(ze_command_queue_handle_t hCommandQueue, uint32_t* pIndex)
+
+    Returns pIndex."""
+def zeCommandQueueGetFlags(hCmdQueue: int) -> ze_command_queue_flags_t:
+    """ze_result_t zeCommandQueueGetFlags(ze_command_queue_handle_t hCmdQueue, ze_command_queue_flags_t* pFlags)
+
+    Returns pFlags."""
+def zeCommandQueueGetMode(hCmdQueue: int) -> ze_command_queue_mode_t:
+    """ze_result_t zeCommandQueueGetMode(ze_command_queue_handle_t hCmdQueue, ze_command_queue_mode_t* pMode)
+
+    Returns pMode."""
+def zeCommandQueueGetPriority(hCmdQueue: int) -> ze_command_queue_priority_t:
+    """ze_result_t zeCommandQueueGetPriority(ze_command_queue_handle_t hCmdQueue, ze_command_queue_priority_t* pPriority)
+
+    Returns pPriority."""
 ze_command_list_flags_t = ze_command_list_flag_t
 class ze_command_list_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_COMMAND_LIST_FLAG_RELAXED_ORDERING = 1
     ZE_COMMAND_LIST_FLAG_MAXIMIZE_THROUGHPUT = 2
     ZE_COMMAND_LIST_FLAG_EXPLICIT_ONLY = 4
@@ -2869,35 +3146,110 @@ ZE_COMMAND_LIST_FLAG_EXP_CLONEABLE: Final[ze_command_list_flag_t]
 ZE_COMMAND_LIST_FLAG_COPY_OFFLOAD_HINT: Final[ze_command_list_flag_t]
 ZE_COMMAND_LIST_FLAG_FORCE_UINT32: Final[int]
 class ze_command_list_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t commandQueueGroupOrdinal; ze_command_list_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     commandQueueGroupOrdinal: Member[int, int]
     flags: Member[ze_command_list_flags_t, int]
     def __init__(self, commandQueueGroupOrdinal: int = ..., flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeCommandListCreate(hContext: int, hDevice: int, desc: ze_command_list_desc_t | int) -> ze_command_list_handle_t: ...
-def zeCommandListCreateImmediate(hContext: int, hDevice: int, altdesc: ze_command_queue_desc_t | int) -> ze_command_list_handle_t: ...
-def zeCommandListDestroy(hCommandList: int) -> None: ...
-def zeCommandListClose(hCommandList: int) -> None: ...
-def zeCommandListReset(hCommandList: int) -> None: ...
-def zeCommandListAppendWriteGlobalTimestamp(hCommandList: int, dstptr: _Address, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListHostSynchronize(hCommandList: int, timeout: int) -> ze_result_t: ...
-def zeCommandListGetDeviceHandle(hCommandList: int) -> ze_device_handle_t: ...
-def zeCommandListGetContextHandle(hCommandList: int) -> ze_context_handle_t: ...
-def zeCommandListGetOrdinal(hCommandList: int) -> int: ...
-def zeCommandListImmediateGetIndex(hCommandListImmediate: int) -> int: ...
-def zeCommandListIsImmediate(hCommandList: int) -> bool: ...
-def zeCommandListGetFlags(hCommandList: int) -> ze_command_list_flags_t: ...
-def zeCommandListImmediateGetFlags(hCommandList: int) -> ze_command_queue_flags_t: ...
-def zeCommandListImmediateGetMode(hCommandList: int) -> ze_command_queue_mode_t: ...
-def zeCommandListImmediateGetPriority(hCommandList: int) -> ze_command_queue_priority_t: ...
-def zeCommandListAppendBarrier(hCommandList: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendMemoryRangesBarrier(hCommandList: int, pRangeSizes: Sequence[int], pRanges: Sequence[_Address], hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeContextSystemBarrier(hContext: int, hDevice: int) -> None: ...
-def zeCommandListAppendMemoryCopy(hCommandList: int, dstptr: _Address, srcptr: _Address, size: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendMemoryCopyWithParameters(hCommandList: int, dstptr: _Address, srcptr: _Address, size: int, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendMemoryFill(hCommandList: int, ptr: _Address, pattern: _Value, pattern_size: int, size: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendMemoryFillWithParameters(hCommandList: int, ptr: _Address, pattern: _Value, pattern_size: int, size: int, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
+def zeCommandListCreate(hContext: int, hDevice: int, desc: ze_command_list_desc_t | int) -> ze_command_list_handle_t:
+    """ze_result_t zeCommandListCreate(ze_context_handle_t hContext, ze_device_handle_t hDevice, const ze_command_list_desc_t* desc, ze_command_list_handle_t* phCommandList)
+
+    Returns phCommandList."""
+def zeCommandListCreateImmediate(hContext: int, hDevice: int, altdesc: ze_command_queue_desc_t | int) -> ze_command_list_handle_t:
+    """ze_result_t zeCommandListCreateImmediate(ze_context_handle_t hContext, ze_device_handle_t hDevice, const ze_command_queue_desc_t* altdesc, ze_command_list_handle_t* phCommandList)
+
+    Returns phCommandList."""
+def zeCommandListDestroy(hCommandList: int) -> None:
+    """ze_result_t zeCommandListDestroy(ze_command_list_handle_t hCommandList)
+
+    Returns None."""
+def zeCommandListClose(hCommandList: int) -> None:
+    """ze_result_t zeCommandListClose(ze_command_list_handle_t hCommandList)
+
+    Returns None."""
+def zeCommandListReset(hCommandList: int) -> None:
+    """ze_result_t zeCommandListReset(ze_command_list_handle_t hCommandList)
+
+    Returns None."""
+def zeCommandListAppendWriteGlobalTimestamp(hCommandList: int, dstptr: _Address, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendWriteGlobalTimestamp(ze_command_list_handle_t hCommandList, uint64_t* dstptr, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListHostSynchronize(hCommandList: int, timeout: int) -> ze_result_t:
+    """ze_result_t zeCommandListHostSynchronize(ze_command_list_handle_t hCommandList, uint64_t timeout)
+
+    Returns the result."""
+def zeCommandListGetDeviceHandle(hCommandList: int) -> ze_device_handle_t:
+    """ze_result_t zeCommandListGetDeviceHandle(ze_command_list_handle_t hCommandList, ze_device_handle_t* phDevice)
+
+    Returns phDevice."""
+def zeCommandListGetContextHandle(hCommandList: int) -> ze_context_handle_t:
+    """ze_result_t zeCommandListGetContextHandle(ze_command_list_handle_t hCommandList, ze_context_handle_t* phContext)
+
+    Returns phContext."""
+def zeCommandListGetOrdinal(hCommandList: int) -> int:
+    """ze_result_t zeCommandListGetOrdinal(ze_command_list_handle_t hCommandList, uint32_t* pOrdinal)
+
+    Returns pOrdinal."""
+def zeCommandListImmediateGetIndex(hCommandListImmediate: int) -> int:
+    """ze_result_t zeCommandListImmediateGetIndex(ze_command_list_handle_t hCommandListImmediate, uint32_t* pIndex)
+
+    Returns pIndex."""
+def zeCommandListIsImmediate(hCommandList: int) -> bool:
+    """ze_result_t zeCommandListIsImmediate(ze_command_list_handle_t hCommandList, ze_bool_t* pIsImmediate)
+
+    Returns pIsImmediate."""
+def zeCommandListGetFlags(hCommandList: int) -> ze_command_list_flags_t:
+    """ze_result_t zeCommandListGetFlags(ze_command_list_handle_t hCommandList, ze_command_list_flags_t* pFlags)
+
+    Returns pFlags."""
+def zeCommandListImmediateGetFlags(hCommandList: int) -> ze_command_queue_flags_t:
+    """ze_result_t zeCommandListImmediateGetFlags(ze_command_list_handle_t hCommandList, ze_command_queue_flags_t* pFlags)
+
+    Returns pFlags."""
+def zeCommandListImmediateGetMode(hCommandList: int) -> ze_command_queue_mode_t:
+    """ze_result_t zeCommandListImmediateGetMode(ze_command_list_handle_t hCommandList, ze_command_queue_mode_t* pMode)
+
+    Returns pMode."""
+def zeCommandListImmediateGetPriority(hCommandList: int) -> ze_command_queue_priority_t:
+    """ze_result_t zeCommandListImmediateGetPriority(ze_command_list_handle_t hCommandList, ze_command_queue_priority_t* pPriority)
+
+    Returns pPriority."""
+def zeCommandListAppendBarrier(hCommandList: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendBarrier(ze_command_list_handle_t hCommandList, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendMemoryRangesBarrier(hCommandList: int, pRangeSizes: Sequence[int], pRanges: Sequence[_Address], hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendMemoryRangesBarrier(ze_command_list_handle_t hCommandList, uint32_t numRanges, const size_t* pRangeSizes, const void** pRanges, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeContextSystemBarrier(hContext: int, hDevice: int) -> None:
+    """ze_result_t zeContextSystemBarrier(ze_context_handle_t hContext, ze_device_handle_t hDevice)
+
+    Returns None."""
+def zeCommandListAppendMemoryCopy(hCommandList: int, dstptr: _Address, srcptr: _Address, size: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendMemoryCopy(ze_command_list_handle_t hCommandList, void* dstptr, const void* srcptr, size_t size, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendMemoryCopyWithParameters(hCommandList: int, dstptr: _Address, srcptr: _Address, size: int, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendMemoryCopyWithParameters(ze_command_list_handle_t hCommandList, void* dstptr, const void* srcptr, size_t size, const void* pNext, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendMemoryFill(hCommandList: int, ptr: _Address, pattern: _Value, pattern_size: int, size: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendMemoryFill(ze_command_list_handle_t hCommandList, void* ptr, const void* pattern, size_t pattern_size, size_t size, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendMemoryFillWithParameters(hCommandList: int, ptr: _Address, pattern: _Value, pattern_size: int, size: int, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendMemoryFillWithParameters(ze_command_list_handle_t hCommandList, void* ptr, const void* pattern, size_t pattern_size, size_t size, const void* pNext, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
 class ze_copy_region_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t originX; uint32_t originY; uint32_t originZ; uint32_t width; uint32_t height; uint32_t depth; }"""
     originX: Member[int, int]
     originY: Member[int, int]
     originZ: Member[int, int]
@@ -2905,10 +3257,22 @@ class ze_copy_region_t(Struct):
     height: Member[int, int]
     depth: Member[int, int]
     def __init__(self, originX: int = ..., originY: int = ..., originZ: int = ..., width: int = ..., height: int = ..., depth: int = ...) -> None: ...
-def zeCommandListAppendMemoryCopyRegion(hCommandList: int, dstptr: _Address, dstRegion: ze_copy_region_t | int, dstPitch: int, dstSlicePitch: int, srcptr: _Address, srcRegion: ze_copy_region_t | int, srcPitch: int, srcSlicePitch: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendMemoryCopyFromContext(hCommandList: int, dstptr: _Address, hContextSrc: int, srcptr: _Address, size: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendImageCopy(hCommandList: int, hDstImage: int, hSrcImage: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
+def zeCommandListAppendMemoryCopyRegion(hCommandList: int, dstptr: _Address, dstRegion: ze_copy_region_t | int, dstPitch: int, dstSlicePitch: int, srcptr: _Address, srcRegion: ze_copy_region_t | int, srcPitch: int, srcSlicePitch: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendMemoryCopyRegion(ze_command_list_handle_t hCommandList, void* dstptr, const ze_copy_region_t* dstRegion, uint32_t dstPitch, uint32_t dstSlicePitch, const void* srcptr, const ze_copy_region_t* srcRegion, uint32_t srcPitch, uint32_t srcSlicePitch, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendMemoryCopyFromContext(hCommandList: int, dstptr: _Address, hContextSrc: int, srcptr: _Address, size: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendMemoryCopyFromContext(ze_command_list_handle_t hCommandList, void* dstptr, ze_context_handle_t hContextSrc, const void* srcptr, size_t size, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendImageCopy(hCommandList: int, hDstImage: int, hSrcImage: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendImageCopy(ze_command_list_handle_t hCommandList, ze_image_handle_t hDstImage, ze_image_handle_t hSrcImage, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
 class ze_image_region_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t originX; uint32_t originY; uint32_t originZ; uint32_t width; uint32_t height; uint32_t depth; }"""
     originX: Member[int, int]
     originY: Member[int, int]
     originZ: Member[int, int]
@@ -2916,11 +3280,24 @@ class ze_image_region_t(Struct):
     height: Member[int, int]
     depth: Member[int, int]
     def __init__(self, originX: int = ..., originY: int = ..., originZ: int = ..., width: int = ..., height: int = ..., depth: int = ...) -> None: ...
-def zeCommandListAppendImageCopyRegion(hCommandList: int, hDstImage: int, hSrcImage: int, pDstRegion: ze_image_region_t | int | None = None, pSrcRegion: ze_image_region_t | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendImageCopyToMemory(hCommandList: int, dstptr: _Address, hSrcImage: int, pSrcRegion: ze_image_region_t | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendImageCopyFromMemory(hCommandList: int, hDstImage: int, srcptr: _Address, pDstRegion: ze_image_region_t | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendMemoryPrefetch(hCommandList: int, ptr: _Address, size: int) -> None: ...
+def zeCommandListAppendImageCopyRegion(hCommandList: int, hDstImage: int, hSrcImage: int, pDstRegion: ze_image_region_t | int | None = None, pSrcRegion: ze_image_region_t | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendImageCopyRegion(ze_command_list_handle_t hCommandList, ze_image_handle_t hDstImage, ze_image_handle_t hSrcImage, const ze_image_region_t* pDstRegion, const ze_image_region_t* pSrcRegion, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendImageCopyToMemory(hCommandList: int, dstptr: _Address, hSrcImage: int, pSrcRegion: ze_image_region_t | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendImageCopyToMemory(ze_command_list_handle_t hCommandList, void* dstptr, ze_image_handle_t hSrcImage, const ze_image_region_t* pSrcRegion, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendImageCopyFromMemory(hCommandList: int, hDstImage: int, srcptr: _Address, pDstRegion: ze_image_region_t | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendImageCopyFromMemory(ze_command_list_handle_t hCommandList, ze_image_handle_t hDstImage, const void* srcptr, const ze_image_region_t* pDstRegion, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendMemoryPrefetch(hCommandList: int, ptr: _Address, size: int) -> None:
+    """ze_result_t zeCommandListAppendMemoryPrefetch(ze_command_list_handle_t hCommandList, const void* ptr, size_t size)
+
+    Returns None."""
 class ze_memory_advice_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_MEMORY_ADVICE_SET_READ_MOSTLY = 0
     ZE_MEMORY_ADVICE_CLEAR_READ_MOSTLY = 1
     ZE_MEMORY_ADVICE_SET_PREFERRED_LOCATION = 2
@@ -2942,9 +3319,13 @@ ZE_MEMORY_ADVICE_BIAS_UNCACHED: Final[ze_memory_advice_t]
 ZE_MEMORY_ADVICE_SET_SYSTEM_MEMORY_PREFERRED_LOCATION: Final[ze_memory_advice_t]
 ZE_MEMORY_ADVICE_CLEAR_SYSTEM_MEMORY_PREFERRED_LOCATION: Final[ze_memory_advice_t]
 ZE_MEMORY_ADVICE_FORCE_UINT32: Final[int]
-def zeCommandListAppendMemAdvise(hCommandList: int, hDevice: int, ptr: _Address, size: int, advice: int) -> None: ...
+def zeCommandListAppendMemAdvise(hCommandList: int, hDevice: int, ptr: _Address, size: int, advice: int) -> None:
+    """ze_result_t zeCommandListAppendMemAdvise(ze_command_list_handle_t hCommandList, ze_device_handle_t hDevice, const void* ptr, size_t size, ze_memory_advice_t advice)
+
+    Returns None."""
 ze_event_pool_flags_t = ze_event_pool_flag_t
 class ze_event_pool_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_EVENT_POOL_FLAG_HOST_VISIBLE = 1
     ZE_EVENT_POOL_FLAG_IPC = 2
     ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP = 4
@@ -2955,15 +3336,25 @@ ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP: Final[ze_event_pool_flag_t]
 ZE_EVENT_POOL_FLAG_KERNEL_MAPPED_TIMESTAMP: Final[ze_event_pool_flag_t]
 ZE_EVENT_POOL_FLAG_FORCE_UINT32: Final[int]
 class ze_event_pool_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_event_pool_flags_t flags; uint32_t count; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_event_pool_flags_t, int]
     count: Member[int, int]
     def __init__(self, flags: int = ..., count: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeEventPoolCreate(hContext: int, desc: ze_event_pool_desc_t | int, phDevices: Sequence[int] | None = None) -> ze_event_pool_handle_t: ...
-def zeEventPoolDestroy(hEventPool: int) -> None: ...
+def zeEventPoolCreate(hContext: int, desc: ze_event_pool_desc_t | int, phDevices: Sequence[int] | None = None) -> ze_event_pool_handle_t:
+    """ze_result_t zeEventPoolCreate(ze_context_handle_t hContext, const ze_event_pool_desc_t* desc, uint32_t numDevices, ze_device_handle_t* phDevices, ze_event_pool_handle_t* phEventPool)
+
+    Returns phEventPool."""
+def zeEventPoolDestroy(hEventPool: int) -> None:
+    """ze_result_t zeEventPoolDestroy(ze_event_pool_handle_t hEventPool)
+
+    Returns None."""
 ze_event_scope_flags_t = ze_event_scope_flag_t
 class ze_event_scope_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_EVENT_SCOPE_FLAG_SUBDEVICE = 1
     ZE_EVENT_SCOPE_FLAG_DEVICE = 2
     ZE_EVENT_SCOPE_FLAG_HOST = 4
@@ -2973,6 +3364,7 @@ ZE_EVENT_SCOPE_FLAG_HOST: Final[ze_event_scope_flag_t]
 ZE_EVENT_SCOPE_FLAG_FORCE_UINT32: Final[int]
 ze_event_counter_based_flags_t = ze_event_counter_based_flag_t
 class ze_event_counter_based_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE = 1
     ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE = 2
     ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE = 4
@@ -2990,6 +3382,7 @@ ZE_EVENT_COUNTER_BASED_FLAG_GRAPH_EXTERNAL: Final[ze_event_counter_based_flag_t]
 ZE_EVENT_COUNTER_BASED_FLAG_FORCE_UINT32: Final[int]
 ze_event_sync_mode_flags_t = ze_event_sync_mode_flag_t
 class ze_event_sync_mode_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_EVENT_SYNC_MODE_FLAG_LOW_POWER_WAIT = 1
     ZE_EVENT_SYNC_MODE_FLAG_SIGNAL_INTERRUPT = 2
     ZE_EVENT_SYNC_MODE_FLAG_EXTERNAL_INTERRUPT_WAIT = 4
@@ -2998,12 +3391,18 @@ ZE_EVENT_SYNC_MODE_FLAG_SIGNAL_INTERRUPT: Final[ze_event_sync_mode_flag_t]
 ZE_EVENT_SYNC_MODE_FLAG_EXTERNAL_INTERRUPT_WAIT: Final[ze_event_sync_mode_flag_t]
 ZE_EVENT_SYNC_MODE_FLAG_FORCE_UINT32: Final[int]
 class ze_event_sync_mode_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_event_sync_mode_flags_t syncModeFlags; uint32_t externalInterruptId; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     syncModeFlags: Member[ze_event_sync_mode_flags_t, int]
     externalInterruptId: Member[int, int]
     def __init__(self, syncModeFlags: int = ..., externalInterruptId: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_event_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t index; ze_event_scope_flags_t signal; ze_event_scope_flags_t wait; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     index: Member[int, int]
@@ -3011,6 +3410,9 @@ class ze_event_desc_t(Struct):
     wait: Member[ze_event_scope_flags_t, int]
     def __init__(self, index: int = ..., signal: int = ..., wait: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_event_counter_based_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_event_counter_based_flags_t flags; ze_event_scope_flags_t signal; ze_event_scope_flags_t wait; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_event_counter_based_flags_t, int]
@@ -3018,6 +3420,9 @@ class ze_event_counter_based_desc_t(Struct):
     wait: Member[ze_event_scope_flags_t, int]
     def __init__(self, flags: int = ..., signal: int = ..., wait: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_event_counter_based_external_sync_allocation_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t* deviceAddress; uint64_t* hostAddress; uint64_t completionValue; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     deviceAddress: Member[int, _Address | None]
@@ -3025,69 +3430,177 @@ class ze_event_counter_based_external_sync_allocation_desc_t(Struct):
     completionValue: Member[int, int]
     def __init__(self, deviceAddress: _Address | None = ..., hostAddress: _Address | None = ..., completionValue: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_event_counter_based_external_aggregate_storage_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t* deviceAddress; uint64_t incrementValue; uint64_t completionValue; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     deviceAddress: Member[int, _Address | None]
     incrementValue: Member[int, int]
     completionValue: Member[int, int]
     def __init__(self, deviceAddress: _Address | None = ..., incrementValue: int = ..., completionValue: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeEventCreate(hEventPool: int, desc: ze_event_desc_t | int) -> ze_event_handle_t: ...
-def zeEventCounterBasedCreate(hContext: int, hDevice: int, desc: ze_event_counter_based_desc_t | int) -> ze_event_handle_t: ...
-def zeEventDestroy(hEvent: int) -> None: ...
-def zeEventPoolGetIpcHandle(hEventPool: int, phIpc: ze_ipc_event_pool_handle_t | None = None) -> ze_ipc_event_pool_handle_t: ...
-def zeEventPoolPutIpcHandle(hContext: int, hIpc: ze_ipc_event_pool_handle_t | int) -> None: ...
-def zeEventPoolOpenIpcHandle(hContext: int, hIpc: ze_ipc_event_pool_handle_t | int) -> ze_event_pool_handle_t: ...
-def zeEventPoolCloseIpcHandle(hEventPool: int) -> None: ...
-def zeEventCounterBasedGetIpcHandle(hEvent: int, phIpc: ze_ipc_event_counter_based_handle_t | None = None) -> ze_ipc_event_counter_based_handle_t: ...
-def zeEventCounterBasedOpenIpcHandle(hContext: int, hIpc: ze_ipc_event_counter_based_handle_t | int) -> ze_event_handle_t: ...
-def zeEventCounterBasedCloseIpcHandle(hEvent: int) -> None: ...
-def zeEventCounterBasedGetDeviceAddress(hEvent: int) -> tuple[int, int]: ...
-def zeCommandListAppendSignalEvent(hCommandList: int, hEvent: int) -> None: ...
-def zeCommandListAppendWaitOnEvents(hCommandList: int, phEvents: Sequence[int]) -> None: ...
-def zeEventHostSignal(hEvent: int) -> None: ...
-def zeEventHostSynchronize(hEvent: int, timeout: int) -> ze_result_t: ...
-def zeEventQueryStatus(hEvent: int) -> ze_result_t: ...
-def zeCommandListAppendEventReset(hCommandList: int, hEvent: int) -> None: ...
-def zeEventHostReset(hEvent: int) -> None: ...
+def zeEventCreate(hEventPool: int, desc: ze_event_desc_t | int) -> ze_event_handle_t:
+    """ze_result_t zeEventCreate(ze_event_pool_handle_t hEventPool, const ze_event_desc_t* desc, ze_event_handle_t* phEvent)
+
+    Returns phEvent."""
+def zeEventCounterBasedCreate(hContext: int, hDevice: int, desc: ze_event_counter_based_desc_t | int) -> ze_event_handle_t:
+    """ze_result_t zeEventCounterBasedCreate(ze_context_handle_t hContext, ze_device_handle_t hDevice, const ze_event_counter_based_desc_t* desc, ze_event_handle_t* phEvent)
+
+    Returns phEvent."""
+def zeEventDestroy(hEvent: int) -> None:
+    """ze_result_t zeEventDestroy(ze_event_handle_t hEvent)
+
+    Returns None."""
+def zeEventPoolGetIpcHandle(hEventPool: int, phIpc: ze_ipc_event_pool_handle_t | None = None) -> ze_ipc_event_pool_handle_t:
+    """ze_result_t zeEventPoolGetIpcHandle(ze_event_pool_handle_t hEventPool, ze_ipc_event_pool_handle_t* phIpc)
+
+    Returns phIpc."""
+def zeEventPoolPutIpcHandle(hContext: int, hIpc: ze_ipc_event_pool_handle_t | int) -> None:
+    """ze_result_t zeEventPoolPutIpcHandle(ze_context_handle_t hContext, ze_ipc_event_pool_handle_t hIpc)
+
+    Returns None."""
+def zeEventPoolOpenIpcHandle(hContext: int, hIpc: ze_ipc_event_pool_handle_t | int) -> ze_event_pool_handle_t:
+    """ze_result_t zeEventPoolOpenIpcHandle(ze_context_handle_t hContext, ze_ipc_event_pool_handle_t hIpc, ze_event_pool_handle_t* phEventPool)
+
+    Returns phEventPool."""
+def zeEventPoolCloseIpcHandle(hEventPool: int) -> None:
+    """ze_result_t zeEventPoolCloseIpcHandle(ze_event_pool_handle_t hEventPool)
+
+    Returns None."""
+def zeEventCounterBasedGetIpcHandle(hEvent: int, phIpc: ze_ipc_event_counter_based_handle_t | None = None) -> ze_ipc_event_counter_based_handle_t:
+    """ze_result_t zeEventCounterBasedGetIpcHandle(ze_event_handle_t hEvent, ze_ipc_event_counter_based_handle_t* phIpc)
+
+    Returns phIpc."""
+def zeEventCounterBasedOpenIpcHandle(hContext: int, hIpc: ze_ipc_event_counter_based_handle_t | int) -> ze_event_handle_t:
+    """ze_result_t zeEventCounterBasedOpenIpcHandle(ze_context_handle_t hContext, ze_ipc_event_counter_based_handle_t hIpc, ze_event_handle_t* phEvent)
+
+    Returns phEvent."""
+def zeEventCounterBasedCloseIpcHandle(hEvent: int) -> None:
+    """ze_result_t zeEventCounterBasedCloseIpcHandle(ze_event_handle_t hEvent)
+
+    Returns None."""
+def zeEventCounterBasedGetDeviceAddress(hEvent: int) -> tuple[int, int]:
+    """ze_result_t zeEventCounterBasedGetDeviceAddress(ze_event_handle_t hEvent, uint64_t* completionValue, uint64_t* deviceAddress)
+
+    Returns completionValue, deviceAddress."""
+def zeCommandListAppendSignalEvent(hCommandList: int, hEvent: int) -> None:
+    """ze_result_t zeCommandListAppendSignalEvent(ze_command_list_handle_t hCommandList, ze_event_handle_t hEvent)
+
+    Returns None."""
+def zeCommandListAppendWaitOnEvents(hCommandList: int, phEvents: Sequence[int]) -> None:
+    """ze_result_t zeCommandListAppendWaitOnEvents(ze_command_list_handle_t hCommandList, uint32_t numEvents, ze_event_handle_t* phEvents)
+
+    Returns None."""
+def zeEventHostSignal(hEvent: int) -> None:
+    """ze_result_t zeEventHostSignal(ze_event_handle_t hEvent)
+
+    Returns None."""
+def zeEventHostSynchronize(hEvent: int, timeout: int) -> ze_result_t:
+    """ze_result_t zeEventHostSynchronize(ze_event_handle_t hEvent, uint64_t timeout)
+
+    Returns the result."""
+def zeEventQueryStatus(hEvent: int) -> ze_result_t:
+    """ze_result_t zeEventQueryStatus(ze_event_handle_t hEvent)
+
+    Returns the result."""
+def zeCommandListAppendEventReset(hCommandList: int, hEvent: int) -> None:
+    """ze_result_t zeCommandListAppendEventReset(ze_command_list_handle_t hCommandList, ze_event_handle_t hEvent)
+
+    Returns None."""
+def zeEventHostReset(hEvent: int) -> None:
+    """ze_result_t zeEventHostReset(ze_event_handle_t hEvent)
+
+    Returns None."""
 class ze_kernel_timestamp_data_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint64_t kernelStart; uint64_t kernelEnd; }"""
     kernelStart: Member[int, int]
     kernelEnd: Member[int, int]
     def __init__(self, kernelStart: int = ..., kernelEnd: int = ...) -> None: ...
 class ze_kernel_timestamp_result_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_timestamp_data_t global_; ze_kernel_timestamp_data_t context; }"""
     global_: Member[ze_kernel_timestamp_data_t, ze_kernel_timestamp_data_t]
     context: Member[ze_kernel_timestamp_data_t, ze_kernel_timestamp_data_t]
     def __init__(self, global_: ze_kernel_timestamp_data_t = ..., context: ze_kernel_timestamp_data_t = ...) -> None: ...
-def zeEventQueryKernelTimestamp(hEvent: int, dstptr: ze_kernel_timestamp_result_t | None = None) -> tuple[ze_result_t, ze_kernel_timestamp_result_t]: ...
-def zeCommandListAppendQueryKernelTimestamps(hCommandList: int, phEvents: Sequence[int], dstptr: _Address, pOffsets: Sequence[int] | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeEventGetEventPool(hEvent: int) -> ze_event_pool_handle_t: ...
-def zeEventGetSignalScope(hEvent: int) -> ze_event_scope_flags_t: ...
-def zeEventGetWaitScope(hEvent: int) -> ze_event_scope_flags_t: ...
-def zeEventPoolGetContextHandle(hEventPool: int) -> ze_context_handle_t: ...
-def zeEventPoolGetFlags(hEventPool: int) -> ze_event_pool_flags_t: ...
-def zeEventGetCounterBasedFlags(hEvent: int) -> ze_event_counter_based_flags_t: ...
+def zeEventQueryKernelTimestamp(hEvent: int, dstptr: ze_kernel_timestamp_result_t | None = None) -> tuple[ze_result_t, ze_kernel_timestamp_result_t]:
+    """ze_result_t zeEventQueryKernelTimestamp(ze_event_handle_t hEvent, ze_kernel_timestamp_result_t* dstptr)
+
+    Returns the result, dstptr."""
+def zeCommandListAppendQueryKernelTimestamps(hCommandList: int, phEvents: Sequence[int], dstptr: _Address, pOffsets: Sequence[int] | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendQueryKernelTimestamps(ze_command_list_handle_t hCommandList, uint32_t numEvents, ze_event_handle_t* phEvents, void* dstptr, const size_t* pOffsets, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeEventGetEventPool(hEvent: int) -> ze_event_pool_handle_t:
+    """ze_result_t zeEventGetEventPool(ze_event_handle_t hEvent, ze_event_pool_handle_t* phEventPool)
+
+    Returns phEventPool."""
+def zeEventGetSignalScope(hEvent: int) -> ze_event_scope_flags_t:
+    """ze_result_t zeEventGetSignalScope(ze_event_handle_t hEvent, ze_event_scope_flags_t* pSignalScope)
+
+    Returns pSignalScope."""
+def zeEventGetWaitScope(hEvent: int) -> ze_event_scope_flags_t:
+    """ze_result_t zeEventGetWaitScope(ze_event_handle_t hEvent, ze_event_scope_flags_t* pWaitScope)
+
+    Returns pWaitScope."""
+def zeEventPoolGetContextHandle(hEventPool: int) -> ze_context_handle_t:
+    """ze_result_t zeEventPoolGetContextHandle(ze_event_pool_handle_t hEventPool, ze_context_handle_t* phContext)
+
+    Returns phContext."""
+def zeEventPoolGetFlags(hEventPool: int) -> ze_event_pool_flags_t:
+    """ze_result_t zeEventPoolGetFlags(ze_event_pool_handle_t hEventPool, ze_event_pool_flags_t* pFlags)
+
+    Returns pFlags."""
+def zeEventGetCounterBasedFlags(hEvent: int) -> ze_event_counter_based_flags_t:
+    """ze_result_t zeEventGetCounterBasedFlags(ze_event_handle_t hEvent, ze_event_counter_based_flags_t* pFlags)
+
+    Returns pFlags."""
 ze_fence_flags_t = ze_fence_flag_t
 class ze_fence_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_FENCE_FLAG_SIGNALED = 1
 ZE_FENCE_FLAG_SIGNALED: Final[ze_fence_flag_t]
 ZE_FENCE_FLAG_FORCE_UINT32: Final[int]
 class ze_fence_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_fence_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_fence_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeFenceCreate(hCommandQueue: int, desc: ze_fence_desc_t | int) -> ze_fence_handle_t: ...
-def zeFenceDestroy(hFence: int) -> None: ...
-def zeFenceHostSynchronize(hFence: int, timeout: int) -> ze_result_t: ...
-def zeFenceQueryStatus(hFence: int) -> ze_result_t: ...
-def zeFenceReset(hFence: int) -> None: ...
+def zeFenceCreate(hCommandQueue: int, desc: ze_fence_desc_t | int) -> ze_fence_handle_t:
+    """ze_result_t zeFenceCreate(ze_command_queue_handle_t hCommandQueue, const ze_fence_desc_t* desc, ze_fence_handle_t* phFence)
+
+    Returns phFence."""
+def zeFenceDestroy(hFence: int) -> None:
+    """ze_result_t zeFenceDestroy(ze_fence_handle_t hFence)
+
+    Returns None."""
+def zeFenceHostSynchronize(hFence: int, timeout: int) -> ze_result_t:
+    """ze_result_t zeFenceHostSynchronize(ze_fence_handle_t hFence, uint64_t timeout)
+
+    Returns the result."""
+def zeFenceQueryStatus(hFence: int) -> ze_result_t:
+    """ze_result_t zeFenceQueryStatus(ze_fence_handle_t hFence)
+
+    Returns the result."""
+def zeFenceReset(hFence: int) -> None:
+    """ze_result_t zeFenceReset(ze_fence_handle_t hFence)
+
+    Returns None."""
 ze_image_flags_t = ze_image_flag_t
 class ze_image_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_IMAGE_FLAG_KERNEL_WRITE = 1
     ZE_IMAGE_FLAG_BIAS_UNCACHED = 2
 ZE_IMAGE_FLAG_KERNEL_WRITE: Final[ze_image_flag_t]
 ZE_IMAGE_FLAG_BIAS_UNCACHED: Final[ze_image_flag_t]
 ZE_IMAGE_FLAG_FORCE_UINT32: Final[int]
 class ze_image_type_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_TYPE_1D = 0
     ZE_IMAGE_TYPE_1DARRAY = 1
     ZE_IMAGE_TYPE_2D = 2
@@ -3102,6 +3615,7 @@ ZE_IMAGE_TYPE_3D: Final[ze_image_type_t]
 ZE_IMAGE_TYPE_BUFFER: Final[ze_image_type_t]
 ZE_IMAGE_TYPE_FORCE_UINT32: Final[int]
 class ze_image_format_layout_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_FORMAT_LAYOUT_8 = 0
     ZE_IMAGE_FORMAT_LAYOUT_16 = 1
     ZE_IMAGE_FORMAT_LAYOUT_32 = 2
@@ -3196,6 +3710,7 @@ ZE_IMAGE_FORMAT_LAYOUT_16_16_16: Final[ze_image_format_layout_t]
 ZE_IMAGE_FORMAT_LAYOUT_32_32_32: Final[ze_image_format_layout_t]
 ZE_IMAGE_FORMAT_LAYOUT_FORCE_UINT32: Final[int]
 class ze_image_format_type_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_FORMAT_TYPE_UINT = 0
     ZE_IMAGE_FORMAT_TYPE_SINT = 1
     ZE_IMAGE_FORMAT_TYPE_UNORM = 2
@@ -3208,6 +3723,7 @@ ZE_IMAGE_FORMAT_TYPE_SNORM: Final[ze_image_format_type_t]
 ZE_IMAGE_FORMAT_TYPE_FLOAT: Final[ze_image_format_type_t]
 ZE_IMAGE_FORMAT_TYPE_FORCE_UINT32: Final[int]
 class ze_image_format_swizzle_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_FORMAT_SWIZZLE_R = 0
     ZE_IMAGE_FORMAT_SWIZZLE_G = 1
     ZE_IMAGE_FORMAT_SWIZZLE_B = 2
@@ -3226,6 +3742,9 @@ ZE_IMAGE_FORMAT_SWIZZLE_X: Final[ze_image_format_swizzle_t]
 ZE_IMAGE_FORMAT_SWIZZLE_D: Final[ze_image_format_swizzle_t]
 ZE_IMAGE_FORMAT_SWIZZLE_FORCE_UINT32: Final[int]
 class ze_image_format_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_image_format_layout_t layout; ze_image_format_type_t type; ze_image_format_swizzle_t x; ze_image_format_swizzle_t y; ze_image_format_swizzle_t z; ze_image_format_swizzle_t w; }"""
     layout: Member[ze_image_format_layout_t, int]
     type: Member[ze_image_format_type_t, int]
     x: Member[ze_image_format_swizzle_t, int]
@@ -3234,6 +3753,9 @@ class ze_image_format_t(Struct):
     w: Member[ze_image_format_swizzle_t, int]
     def __init__(self, layout: int = ..., type: int = ..., x: int = ..., y: int = ..., z: int = ..., w: int = ...) -> None: ...
 class ze_image_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_image_flags_t flags; ze_image_type_t type; ze_image_format_t format; uint64_t width; uint32_t height; uint32_t depth; uint32_t arraylevels; uint32_t miplevels; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_image_flags_t, int]
@@ -3247,21 +3769,35 @@ class ze_image_desc_t(Struct):
     def __init__(self, flags: int = ..., type: int = ..., format: ze_image_format_t = ..., width: int = ..., height: int = ..., depth: int = ..., arraylevels: int = ..., miplevels: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 ze_image_sampler_filter_flags_t = ze_image_sampler_filter_flag_t
 class ze_image_sampler_filter_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_IMAGE_SAMPLER_FILTER_FLAG_POINT = 1
     ZE_IMAGE_SAMPLER_FILTER_FLAG_LINEAR = 2
 ZE_IMAGE_SAMPLER_FILTER_FLAG_POINT: Final[ze_image_sampler_filter_flag_t]
 ZE_IMAGE_SAMPLER_FILTER_FLAG_LINEAR: Final[ze_image_sampler_filter_flag_t]
 ZE_IMAGE_SAMPLER_FILTER_FLAG_FORCE_UINT32: Final[int]
 class ze_image_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_image_sampler_filter_flags_t samplerFilterFlags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     samplerFilterFlags: Member[ze_image_sampler_filter_flags_t, int]
     def __init__(self, samplerFilterFlags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeImageGetProperties(hDevice: int, desc: ze_image_desc_t | int, pImageProperties: ze_image_properties_t | None = None) -> ze_image_properties_t: ...
-def zeImageCreate(hContext: int, hDevice: int, desc: ze_image_desc_t | int) -> ze_image_handle_t: ...
-def zeImageDestroy(hImage: int) -> None: ...
+def zeImageGetProperties(hDevice: int, desc: ze_image_desc_t | int, pImageProperties: ze_image_properties_t | None = None) -> ze_image_properties_t:
+    """ze_result_t zeImageGetProperties(ze_device_handle_t hDevice, const ze_image_desc_t* desc, ze_image_properties_t* pImageProperties)
+
+    Returns pImageProperties."""
+def zeImageCreate(hContext: int, hDevice: int, desc: ze_image_desc_t | int) -> ze_image_handle_t:
+    """ze_result_t zeImageCreate(ze_context_handle_t hContext, ze_device_handle_t hDevice, const ze_image_desc_t* desc, ze_image_handle_t* phImage)
+
+    Returns phImage."""
+def zeImageDestroy(hImage: int) -> None:
+    """ze_result_t zeImageDestroy(ze_image_handle_t hImage)
+
+    Returns None."""
 ze_device_mem_alloc_flags_t = ze_device_mem_alloc_flag_t
 class ze_device_mem_alloc_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_MEM_ALLOC_FLAG_BIAS_CACHED = 1
     ZE_DEVICE_MEM_ALLOC_FLAG_BIAS_UNCACHED = 2
     ZE_DEVICE_MEM_ALLOC_FLAG_BIAS_INITIAL_PLACEMENT = 4
@@ -3270,6 +3806,9 @@ ZE_DEVICE_MEM_ALLOC_FLAG_BIAS_UNCACHED: Final[ze_device_mem_alloc_flag_t]
 ZE_DEVICE_MEM_ALLOC_FLAG_BIAS_INITIAL_PLACEMENT: Final[ze_device_mem_alloc_flag_t]
 ZE_DEVICE_MEM_ALLOC_FLAG_FORCE_UINT32: Final[int]
 class ze_device_mem_alloc_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_device_mem_alloc_flags_t flags; uint32_t ordinal; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_device_mem_alloc_flags_t, int]
@@ -3277,6 +3816,7 @@ class ze_device_mem_alloc_desc_t(Struct):
     def __init__(self, flags: int = ..., ordinal: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 ze_host_mem_alloc_flags_t = ze_host_mem_alloc_flag_t
 class ze_host_mem_alloc_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_HOST_MEM_ALLOC_FLAG_BIAS_CACHED = 1
     ZE_HOST_MEM_ALLOC_FLAG_BIAS_UNCACHED = 2
     ZE_HOST_MEM_ALLOC_FLAG_BIAS_WRITE_COMBINED = 4
@@ -3289,15 +3829,31 @@ ZE_HOST_MEM_ALLOC_FLAG_BIAS_INITIAL_PLACEMENT: Final[ze_host_mem_alloc_flag_t]
 ZE_HOST_MEM_ALLOC_FLAG_MEM_READ_ONLY: Final[ze_host_mem_alloc_flag_t]
 ZE_HOST_MEM_ALLOC_FLAG_FORCE_UINT32: Final[int]
 class ze_host_mem_alloc_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_host_mem_alloc_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_host_mem_alloc_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeMemAllocShared(hContext: int, device_desc: ze_device_mem_alloc_desc_t | int, host_desc: ze_host_mem_alloc_desc_t | int, size: int, alignment: int, hDevice: int | None = None) -> int: ...
-def zeMemAllocDevice(hContext: int, device_desc: ze_device_mem_alloc_desc_t | int, size: int, alignment: int, hDevice: int) -> int: ...
-def zeMemAllocHost(hContext: int, host_desc: ze_host_mem_alloc_desc_t | int, size: int, alignment: int) -> int: ...
-def zeMemFree(hContext: int, ptr: _Address) -> None: ...
+def zeMemAllocShared(hContext: int, device_desc: ze_device_mem_alloc_desc_t | int, host_desc: ze_host_mem_alloc_desc_t | int, size: int, alignment: int, hDevice: int | None = None) -> int:
+    """ze_result_t zeMemAllocShared(ze_context_handle_t hContext, const ze_device_mem_alloc_desc_t* device_desc, const ze_host_mem_alloc_desc_t* host_desc, size_t size, size_t alignment, ze_device_handle_t hDevice, void** pptr)
+
+    Returns pptr."""
+def zeMemAllocDevice(hContext: int, device_desc: ze_device_mem_alloc_desc_t | int, size: int, alignment: int, hDevice: int) -> int:
+    """ze_result_t zeMemAllocDevice(ze_context_handle_t hContext, const ze_device_mem_alloc_desc_t* device_desc, size_t size, size_t alignment, ze_device_handle_t hDevice, void** pptr)
+
+    Returns pptr."""
+def zeMemAllocHost(hContext: int, host_desc: ze_host_mem_alloc_desc_t | int, size: int, alignment: int) -> int:
+    """ze_result_t zeMemAllocHost(ze_context_handle_t hContext, const ze_host_mem_alloc_desc_t* host_desc, size_t size, size_t alignment, void** pptr)
+
+    Returns pptr."""
+def zeMemFree(hContext: int, ptr: _Address) -> None:
+    """ze_result_t zeMemFree(ze_context_handle_t hContext, void* ptr)
+
+    Returns None."""
 class ze_memory_type_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_MEMORY_TYPE_UNKNOWN = 0
     ZE_MEMORY_TYPE_HOST = 1
     ZE_MEMORY_TYPE_DEVICE = 2
@@ -3310,45 +3866,85 @@ ZE_MEMORY_TYPE_SHARED: Final[ze_memory_type_t]
 ZE_MEMORY_TYPE_HOST_IMPORTED: Final[ze_memory_type_t]
 ZE_MEMORY_TYPE_FORCE_UINT32: Final[int]
 class ze_memory_allocation_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_memory_type_t type; uint64_t id; uint64_t pageSize; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[ze_memory_type_t, int]
     id: Member[int, int]
     pageSize: Member[int, int]
     def __init__(self, type: int = ..., id: int = ..., pageSize: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeMemGetAllocProperties(hContext: int, ptr: _Address, pMemAllocProperties: ze_memory_allocation_properties_t | None = None) -> tuple[ze_memory_allocation_properties_t, ze_device_handle_t]: ...
-def zeMemGetAddressRange(hContext: int, ptr: _Address) -> tuple[int, int]: ...
-def zeMemGetIpcHandle(hContext: int, ptr: _Address, pIpcHandle: ze_ipc_mem_handle_t | None = None) -> ze_ipc_mem_handle_t: ...
-def zeMemGetIpcHandleFromFileDescriptorExp(hContext: int, handle: int, pIpcHandle: ze_ipc_mem_handle_t | None = None) -> ze_ipc_mem_handle_t: ...
-def zeMemGetFileDescriptorFromIpcHandleExp(hContext: int, ipcHandle: ze_ipc_mem_handle_t | int) -> int: ...
-def zeMemPutIpcHandle(hContext: int, handle: ze_ipc_mem_handle_t | int) -> None: ...
+def zeMemGetAllocProperties(hContext: int, ptr: _Address, pMemAllocProperties: ze_memory_allocation_properties_t | None = None) -> tuple[ze_memory_allocation_properties_t, ze_device_handle_t]:
+    """ze_result_t zeMemGetAllocProperties(ze_context_handle_t hContext, const void* ptr, ze_memory_allocation_properties_t* pMemAllocProperties, ze_device_handle_t* phDevice)
+
+    Returns pMemAllocProperties, phDevice."""
+def zeMemGetAddressRange(hContext: int, ptr: _Address) -> tuple[int, int]:
+    """ze_result_t zeMemGetAddressRange(ze_context_handle_t hContext, const void* ptr, void** pBase, size_t* pSize)
+
+    Returns pBase, pSize."""
+def zeMemGetIpcHandle(hContext: int, ptr: _Address, pIpcHandle: ze_ipc_mem_handle_t | None = None) -> ze_ipc_mem_handle_t:
+    """ze_result_t zeMemGetIpcHandle(ze_context_handle_t hContext, const void* ptr, ze_ipc_mem_handle_t* pIpcHandle)
+
+    Returns pIpcHandle."""
+def zeMemGetIpcHandleFromFileDescriptorExp(hContext: int, handle: int, pIpcHandle: ze_ipc_mem_handle_t | None = None) -> ze_ipc_mem_handle_t:
+    """ze_result_t zeMemGetIpcHandleFromFileDescriptorExp(ze_context_handle_t hContext, uint64_t handle, ze_ipc_mem_handle_t* pIpcHandle)
+
+    Returns pIpcHandle."""
+def zeMemGetFileDescriptorFromIpcHandleExp(hContext: int, ipcHandle: ze_ipc_mem_handle_t | int) -> int:
+    """ze_result_t zeMemGetFileDescriptorFromIpcHandleExp(ze_context_handle_t hContext, ze_ipc_mem_handle_t ipcHandle, uint64_t* pHandle)
+
+    Returns pHandle."""
+def zeMemPutIpcHandle(hContext: int, handle: ze_ipc_mem_handle_t | int) -> None:
+    """ze_result_t zeMemPutIpcHandle(ze_context_handle_t hContext, ze_ipc_mem_handle_t handle)
+
+    Returns None."""
 ze_ipc_memory_flags_t = ze_ipc_memory_flag_t
 class ze_ipc_memory_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_IPC_MEMORY_FLAG_BIAS_CACHED = 1
     ZE_IPC_MEMORY_FLAG_BIAS_UNCACHED = 2
 ZE_IPC_MEMORY_FLAG_BIAS_CACHED: Final[ze_ipc_memory_flag_t]
 ZE_IPC_MEMORY_FLAG_BIAS_UNCACHED: Final[ze_ipc_memory_flag_t]
 ZE_IPC_MEMORY_FLAG_FORCE_UINT32: Final[int]
-def zeMemOpenIpcHandle(hContext: int, hDevice: int, handle: ze_ipc_mem_handle_t | int, flags: int) -> int: ...
-def zeMemCloseIpcHandle(hContext: int, ptr: _Address) -> None: ...
+def zeMemOpenIpcHandle(hContext: int, hDevice: int, handle: ze_ipc_mem_handle_t | int, flags: int) -> int:
+    """ze_result_t zeMemOpenIpcHandle(ze_context_handle_t hContext, ze_device_handle_t hDevice, ze_ipc_mem_handle_t handle, ze_ipc_memory_flags_t flags, void** pptr)
+
+    Returns pptr."""
+def zeMemCloseIpcHandle(hContext: int, ptr: _Address) -> None:
+    """ze_result_t zeMemCloseIpcHandle(ze_context_handle_t hContext, const void* ptr)
+
+    Returns None."""
 class ze_external_memory_export_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_external_memory_type_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_external_memory_type_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_external_memory_import_fd_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_external_memory_type_flags_t flags; int fd; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_external_memory_type_flags_t, int]
     fd: Member[int, int]
     def __init__(self, flags: int = ..., fd: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_external_memory_export_fd_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_external_memory_type_flags_t flags; int fd; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_external_memory_type_flags_t, int]
     fd: Member[int, int]
     def __init__(self, flags: int = ..., fd: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_external_memory_import_win32_handle_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_external_memory_type_flags_t flags; void* handle; const void* name; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_external_memory_type_flags_t, int]
@@ -3356,6 +3952,9 @@ class ze_external_memory_import_win32_handle_t(Struct):
     name: Member[int, _Address | None]
     def __init__(self, flags: int = ..., handle: _Address | None = ..., name: _Address | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_external_memory_export_win32_handle_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_external_memory_type_flags_t flags; void* handle; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_external_memory_type_flags_t, int]
@@ -3363,6 +3962,7 @@ class ze_external_memory_export_win32_handle_t(Struct):
     def __init__(self, flags: int = ..., handle: _Address | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 ze_memory_atomic_attr_exp_flags_t = ze_memory_atomic_attr_exp_flag_t
 class ze_memory_atomic_attr_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_NO_ATOMICS = 1
     ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_NO_HOST_ATOMICS = 2
     ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_HOST_ATOMICS = 4
@@ -3378,20 +3978,33 @@ ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_DEVICE_ATOMICS: Final[ze_memory_atomic_attr_exp_f
 ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_NO_SYSTEM_ATOMICS: Final[ze_memory_atomic_attr_exp_flag_t]
 ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_SYSTEM_ATOMICS: Final[ze_memory_atomic_attr_exp_flag_t]
 ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_FORCE_UINT32: Final[int]
-def zeMemSetAtomicAccessAttributeExp(hContext: int, hDevice: int, ptr: _Address, size: int, attr: int) -> None: ...
-def zeMemGetAtomicAccessAttributeExp(hContext: int, hDevice: int, ptr: _Address, size: int) -> ze_memory_atomic_attr_exp_flags_t: ...
+def zeMemSetAtomicAccessAttributeExp(hContext: int, hDevice: int, ptr: _Address, size: int, attr: int) -> None:
+    """ze_result_t zeMemSetAtomicAccessAttributeExp(ze_context_handle_t hContext, ze_device_handle_t hDevice, const void* ptr, size_t size, ze_memory_atomic_attr_exp_flags_t attr)
+
+    Returns None."""
+def zeMemGetAtomicAccessAttributeExp(hContext: int, hDevice: int, ptr: _Address, size: int) -> ze_memory_atomic_attr_exp_flags_t:
+    """ze_result_t zeMemGetAtomicAccessAttributeExp(ze_context_handle_t hContext, ze_device_handle_t hDevice, const void* ptr, size_t size, ze_memory_atomic_attr_exp_flags_t* pAttr)
+
+    Returns pAttr."""
 class ze_module_format_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_MODULE_FORMAT_IL_SPIRV = 0
     ZE_MODULE_FORMAT_NATIVE = 1
 ZE_MODULE_FORMAT_IL_SPIRV: Final[ze_module_format_t]
 ZE_MODULE_FORMAT_NATIVE: Final[ze_module_format_t]
 ZE_MODULE_FORMAT_FORCE_UINT32: Final[int]
 class ze_module_constants_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t numConstants; const uint32_t* pConstantIds; const void** pConstantValues; }"""
     numConstants: Member[int, int]
     pConstantIds: Member[tuple[int, ...] | None, Sequence[int] | None]
     pConstantValues: Member[tuple[int, ...] | None, Sequence[_Value | None] | None]
     def __init__(self, numConstants: int = ..., pConstantIds: Sequence[int] | None = ..., pConstantValues: Sequence[_Value | None] | None = ...) -> None: ...
 class ze_module_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_module_format_t format; size_t inputSize; const uint8_t* pInputModule; const char* pBuildFlags; const ze_module_constants_t* pConstants; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     format: Member[ze_module_format_t, int]
@@ -3401,51 +4014,111 @@ class ze_module_desc_t(Struct):
     pConstants: Member[ze_module_constants_t | None, ze_module_constants_t | int | None]
     def __init__(self, format: int = ..., inputSize: int = ..., pInputModule: _Address | None = ..., pBuildFlags: _Text | None = ..., pConstants: ze_module_constants_t | int | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_command_list_append_launch_kernel_param_cooperative_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_bool_t isCooperative; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     isCooperative: Member[bool, int]
     def __init__(self, isCooperative: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeModuleCreate(hContext: int, hDevice: int, desc: ze_module_desc_t | int) -> tuple[ze_module_handle_t, ze_module_build_log_handle_t]: ...
-def zeModuleDestroy(hModule: int) -> None: ...
-def zeModuleDynamicLink(phModules: Sequence[int]) -> ze_module_build_log_handle_t: ...
-def zeModuleBuildLogDestroy(hModuleBuildLog: int) -> None: ...
-def zeModuleBuildLogGetString(hModuleBuildLog: int, pBuildLog: int | None = None) -> str: ...
-def zeModuleGetNativeBinary(hModule: int, pModuleNativeBinary: int | None = None) -> bytes: ...
-def zeModuleGetGlobalPointer(hModule: int, pGlobalName: _Text) -> tuple[int, int]: ...
-def zeModuleGetKernelNames(hModule: int, pNames: int | None = None) -> list[str]: ...
+def zeModuleCreate(hContext: int, hDevice: int, desc: ze_module_desc_t | int) -> tuple[ze_module_handle_t, ze_module_build_log_handle_t]:
+    """ze_result_t zeModuleCreate(ze_context_handle_t hContext, ze_device_handle_t hDevice, const ze_module_desc_t* desc, ze_module_handle_t* phModule, ze_module_build_log_handle_t* phBuildLog)
+
+    Returns phModule, phBuildLog."""
+def zeModuleDestroy(hModule: int) -> None:
+    """ze_result_t zeModuleDestroy(ze_module_handle_t hModule)
+
+    Returns None."""
+def zeModuleDynamicLink(phModules: Sequence[int]) -> ze_module_build_log_handle_t:
+    """ze_result_t zeModuleDynamicLink(uint32_t numModules, ze_module_handle_t* phModules, ze_module_build_log_handle_t* phLinkLog)
+
+    Returns phLinkLog."""
+def zeModuleBuildLogDestroy(hModuleBuildLog: int) -> None:
+    """ze_result_t zeModuleBuildLogDestroy(ze_module_build_log_handle_t hModuleBuildLog)
+
+    Returns None."""
+def zeModuleBuildLogGetString(hModuleBuildLog: int, pBuildLog: int | None = None) -> str:
+    """ze_result_t zeModuleBuildLogGetString(ze_module_build_log_handle_t hModuleBuildLog, size_t* pSize, char* pBuildLog)
+
+    Returns pBuildLog."""
+def zeModuleGetNativeBinary(hModule: int, pModuleNativeBinary: int | None = None) -> bytes:
+    """ze_result_t zeModuleGetNativeBinary(ze_module_handle_t hModule, size_t* pSize, uint8_t* pModuleNativeBinary)
+
+    Returns pModuleNativeBinary."""
+def zeModuleGetGlobalPointer(hModule: int, pGlobalName: _Text) -> tuple[int, int]:
+    """ze_result_t zeModuleGetGlobalPointer(ze_module_handle_t hModule, const char* pGlobalName, size_t* pSize, void** pptr)
+
+    Returns pSize, pptr."""
+def zeModuleGetKernelNames(hModule: int, pNames: int | None = None) -> list[str]:
+    """ze_result_t zeModuleGetKernelNames(ze_module_handle_t hModule, uint32_t* pCount, const char** pNames)
+
+    Returns pNames."""
 ze_module_property_flags_t = ze_module_property_flag_t
 class ze_module_property_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_MODULE_PROPERTY_FLAG_IMPORTS = 1
 ZE_MODULE_PROPERTY_FLAG_IMPORTS: Final[ze_module_property_flag_t]
 ZE_MODULE_PROPERTY_FLAG_FORCE_UINT32: Final[int]
 class ze_module_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_module_property_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_module_property_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeModuleGetProperties(hModule: int, pModuleProperties: ze_module_properties_t | None = None) -> ze_module_properties_t: ...
+def zeModuleGetProperties(hModule: int, pModuleProperties: ze_module_properties_t | None = None) -> ze_module_properties_t:
+    """ze_result_t zeModuleGetProperties(ze_module_handle_t hModule, ze_module_properties_t* pModuleProperties)
+
+    Returns pModuleProperties."""
 ze_kernel_flags_t = ze_kernel_flag_t
 class ze_kernel_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_KERNEL_FLAG_FORCE_RESIDENCY = 1
     ZE_KERNEL_FLAG_EXPLICIT_RESIDENCY = 2
 ZE_KERNEL_FLAG_FORCE_RESIDENCY: Final[ze_kernel_flag_t]
 ZE_KERNEL_FLAG_EXPLICIT_RESIDENCY: Final[ze_kernel_flag_t]
 ZE_KERNEL_FLAG_FORCE_UINT32: Final[int]
 class ze_kernel_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_kernel_flags_t flags; const char* pKernelName; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_kernel_flags_t, int]
     pKernelName: Member[str | None, _Text | None]
     def __init__(self, flags: int = ..., pKernelName: _Text | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeKernelCreate(hModule: int, desc: ze_kernel_desc_t | int) -> ze_kernel_handle_t: ...
-def zeKernelDestroy(hKernel: int) -> None: ...
-def zeModuleGetFunctionPointer(hModule: int, pFunctionName: _Text) -> int: ...
-def zeKernelSetGroupSize(hKernel: int, groupSizeX: int, groupSizeY: int, groupSizeZ: int) -> None: ...
-def zeKernelSuggestGroupSize(hKernel: int, globalSizeX: int, globalSizeY: int, globalSizeZ: int) -> tuple[int, int, int]: ...
-def zeKernelSuggestMaxCooperativeGroupCount(hKernel: int) -> int: ...
-def zeKernelSetArgumentValue(hKernel: int, argIndex: int, argSize: int, pArgValue: _Value | None = None) -> None: ...
+def zeKernelCreate(hModule: int, desc: ze_kernel_desc_t | int) -> ze_kernel_handle_t:
+    """ze_result_t zeKernelCreate(ze_module_handle_t hModule, const ze_kernel_desc_t* desc, ze_kernel_handle_t* phKernel)
+
+    Returns phKernel."""
+def zeKernelDestroy(hKernel: int) -> None:
+    """ze_result_t zeKernelDestroy(ze_kernel_handle_t hKernel)
+
+    Returns None."""
+def zeModuleGetFunctionPointer(hModule: int, pFunctionName: _Text) -> int:
+    """ze_result_t zeModuleGetFunctionPointer(ze_module_handle_t hModule, const char* pFunctionName, void** pfnFunction)
+
+    Returns pfnFunction."""
+def zeKernelSetGroupSize(hKernel: int, groupSizeX: int, groupSizeY: int, groupSizeZ: int) -> None:
+    """ze_result_t zeKernelSetGroupSize(ze_kernel_handle_t hKernel, uint32_t groupSizeX, uint32_t groupSizeY, uint32_t groupSizeZ)
+
+    Returns None."""
+def zeKernelSuggestGroupSize(hKernel: int, globalSizeX: int, globalSizeY: int, globalSizeZ: int) -> tuple[int, int, int]:
+    """ze_result_t zeKernelSuggestGroupSize(ze_kernel_handle_t hKernel, uint32_t globalSizeX, uint32_t globalSizeY, uint32_t globalSizeZ, uint32_t* groupSizeX, uint32_t* groupSizeY, uint32_t* groupSizeZ)
+
+    Returns groupSizeX, groupSizeY, groupSizeZ."""
+def zeKernelSuggestMaxCooperativeGroupCount(hKernel: int) -> int:
+    """ze_result_t zeKernelSuggestMaxCooperativeGroupCount(ze_kernel_handle_t hKernel, uint32_t* totalGroupCount)
+
+    Returns totalGroupCount."""
+def zeKernelSetArgumentValue(hKernel: int, argIndex: int, argSize: int, pArgValue: _Value | None = None) -> None:
+    """ze_result_t zeKernelSetArgumentValue(ze_kernel_handle_t hKernel, uint32_t argIndex, size_t argSize, const void* pArgValue)
+
+    Returns None."""
 ze_kernel_indirect_access_flags_t = ze_kernel_indirect_access_flag_t
 class ze_kernel_indirect_access_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST = 1
     ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE = 2
     ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED = 4
@@ -3453,22 +4126,41 @@ ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST: Final[ze_kernel_indirect_access_flag_t]
 ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE: Final[ze_kernel_indirect_access_flag_t]
 ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED: Final[ze_kernel_indirect_access_flag_t]
 ZE_KERNEL_INDIRECT_ACCESS_FLAG_FORCE_UINT32: Final[int]
-def zeKernelSetIndirectAccess(hKernel: int, flags: int) -> None: ...
-def zeKernelGetIndirectAccess(hKernel: int) -> ze_kernel_indirect_access_flags_t: ...
-def zeKernelGetSourceAttributes(hKernel: int, pString: int | None = None) -> str: ...
+def zeKernelSetIndirectAccess(hKernel: int, flags: int) -> None:
+    """ze_result_t zeKernelSetIndirectAccess(ze_kernel_handle_t hKernel, ze_kernel_indirect_access_flags_t flags)
+
+    Returns None."""
+def zeKernelGetIndirectAccess(hKernel: int) -> ze_kernel_indirect_access_flags_t:
+    """ze_result_t zeKernelGetIndirectAccess(ze_kernel_handle_t hKernel, ze_kernel_indirect_access_flags_t* pFlags)
+
+    Returns pFlags."""
+def zeKernelGetSourceAttributes(hKernel: int, pString: int | None = None) -> str:
+    """ze_result_t zeKernelGetSourceAttributes(ze_kernel_handle_t hKernel, uint32_t* pSize, char** pString)
+
+    Returns pString."""
 ze_cache_config_flags_t = ze_cache_config_flag_t
 class ze_cache_config_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_CACHE_CONFIG_FLAG_LARGE_SLM = 1
     ZE_CACHE_CONFIG_FLAG_LARGE_DATA = 2
 ZE_CACHE_CONFIG_FLAG_LARGE_SLM: Final[ze_cache_config_flag_t]
 ZE_CACHE_CONFIG_FLAG_LARGE_DATA: Final[ze_cache_config_flag_t]
 ZE_CACHE_CONFIG_FLAG_FORCE_UINT32: Final[int]
-def zeKernelSetCacheConfig(hKernel: int, flags: int) -> None: ...
+def zeKernelSetCacheConfig(hKernel: int, flags: int) -> None:
+    """ze_result_t zeKernelSetCacheConfig(ze_kernel_handle_t hKernel, ze_cache_config_flags_t flags)
+
+    Returns None."""
 class ze_kernel_uuid_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint8_t kid[16]; uint8_t mid[16]; }"""
     kid: Member[bytes, _Memory]
     mid: Member[bytes, _Memory]
     def __init__(self, kid: _Memory = ..., mid: _Memory = ...) -> None: ...
 class ze_kernel_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t numKernelArgs; uint32_t requiredGroupSizeX; uint32_t requiredGroupSizeY; uint32_t requiredGroupSizeZ; uint32_t requiredNumSubGroups; uint32_t requiredSubgroupSize; uint32_t maxSubgroupSize; uint32_t maxNumSubgroups; uint32_t localMemSize; uint32_t privateMemSize; uint32_t spillMemSize; ze_kernel_uuid_t uuid; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     numKernelArgs: Member[int, int]
@@ -3485,35 +4177,72 @@ class ze_kernel_properties_t(Struct):
     uuid: Member[ze_kernel_uuid_t, ze_kernel_uuid_t]
     def __init__(self, numKernelArgs: int = ..., requiredGroupSizeX: int = ..., requiredGroupSizeY: int = ..., requiredGroupSizeZ: int = ..., requiredNumSubGroups: int = ..., requiredSubgroupSize: int = ..., maxSubgroupSize: int = ..., maxNumSubgroups: int = ..., localMemSize: int = ..., privateMemSize: int = ..., spillMemSize: int = ..., uuid: ze_kernel_uuid_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_kernel_preferred_group_size_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t preferredMultiple; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     preferredMultiple: Member[int, int]
     def __init__(self, preferredMultiple: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeKernelGetProperties(hKernel: int, pKernelProperties: ze_kernel_properties_t | None = None) -> ze_kernel_properties_t: ...
-def zeKernelGetName(hKernel: int, pName: int | None = None) -> str: ...
+def zeKernelGetProperties(hKernel: int, pKernelProperties: ze_kernel_properties_t | None = None) -> ze_kernel_properties_t:
+    """ze_result_t zeKernelGetProperties(ze_kernel_handle_t hKernel, ze_kernel_properties_t* pKernelProperties)
+
+    Returns pKernelProperties."""
+def zeKernelGetName(hKernel: int, pName: int | None = None) -> str:
+    """ze_result_t zeKernelGetName(ze_kernel_handle_t hKernel, size_t* pSize, char* pName)
+
+    Returns pName."""
 class ze_group_count_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t groupCountX; uint32_t groupCountY; uint32_t groupCountZ; }"""
     groupCountX: Member[int, int]
     groupCountY: Member[int, int]
     groupCountZ: Member[int, int]
     def __init__(self, groupCountX: int = ..., groupCountY: int = ..., groupCountZ: int = ...) -> None: ...
-def zeCommandListAppendLaunchKernel(hCommandList: int, hKernel: int, pLaunchFuncArgs: ze_group_count_t | int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendLaunchKernelWithParameters(hCommandList: int, hKernel: int, pGroupCounts: ze_group_count_t | int, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
+def zeCommandListAppendLaunchKernel(hCommandList: int, hKernel: int, pLaunchFuncArgs: ze_group_count_t | int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendLaunchKernel(ze_command_list_handle_t hCommandList, ze_kernel_handle_t hKernel, const ze_group_count_t* pLaunchFuncArgs, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendLaunchKernelWithParameters(hCommandList: int, hKernel: int, pGroupCounts: ze_group_count_t | int, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendLaunchKernelWithParameters(ze_command_list_handle_t hCommandList, ze_kernel_handle_t hKernel, const ze_group_count_t* pGroupCounts, const void* pNext, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
 class ze_group_size_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t groupSizeX; uint32_t groupSizeY; uint32_t groupSizeZ; }"""
     groupSizeX: Member[int, int]
     groupSizeY: Member[int, int]
     groupSizeZ: Member[int, int]
     def __init__(self, groupSizeX: int = ..., groupSizeY: int = ..., groupSizeZ: int = ...) -> None: ...
-def zeCommandListAppendLaunchKernelWithArguments(hCommandList: int, hKernel: int, groupCounts: ze_group_count_t | int, groupSizes: ze_group_size_t | int, pArguments: Sequence[_Value | None], pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendLaunchCooperativeKernel(hCommandList: int, hKernel: int, pLaunchFuncArgs: ze_group_count_t | int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendLaunchKernelIndirect(hCommandList: int, hKernel: int, pLaunchArgumentsBuffer: _Address, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendLaunchMultipleKernelsIndirect(hCommandList: int, phKernels: Sequence[int], pCountBuffer: _Address, pLaunchArgumentsBuffer: _Address, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
+def zeCommandListAppendLaunchKernelWithArguments(hCommandList: int, hKernel: int, groupCounts: ze_group_count_t | int, groupSizes: ze_group_size_t | int, pArguments: Sequence[_Value | None], pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendLaunchKernelWithArguments(ze_command_list_handle_t hCommandList, ze_kernel_handle_t hKernel, const ze_group_count_t groupCounts, const ze_group_size_t groupSizes, void** pArguments, const void* pNext, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendLaunchCooperativeKernel(hCommandList: int, hKernel: int, pLaunchFuncArgs: ze_group_count_t | int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendLaunchCooperativeKernel(ze_command_list_handle_t hCommandList, ze_kernel_handle_t hKernel, const ze_group_count_t* pLaunchFuncArgs, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendLaunchKernelIndirect(hCommandList: int, hKernel: int, pLaunchArgumentsBuffer: _Address, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendLaunchKernelIndirect(ze_command_list_handle_t hCommandList, ze_kernel_handle_t hKernel, const ze_group_count_t* pLaunchArgumentsBuffer, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendLaunchMultipleKernelsIndirect(hCommandList: int, phKernels: Sequence[int], pCountBuffer: _Address, pLaunchArgumentsBuffer: _Address, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendLaunchMultipleKernelsIndirect(ze_command_list_handle_t hCommandList, uint32_t numKernels, ze_kernel_handle_t* phKernels, const uint32_t* pCountBuffer, const ze_group_count_t* pLaunchArgumentsBuffer, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
 class ze_module_program_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_MODULE_PROGRAM_EXP_VERSION_1_0 = 65536
     ZE_MODULE_PROGRAM_EXP_VERSION_CURRENT = 65536
 ZE_MODULE_PROGRAM_EXP_VERSION_1_0: Final[ze_module_program_exp_version_t]
 ZE_MODULE_PROGRAM_EXP_VERSION_CURRENT: Final[ze_module_program_exp_version_t]
 ZE_MODULE_PROGRAM_EXP_VERSION_FORCE_UINT32: Final[int]
 class ze_module_program_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t count; const size_t* inputSizes; const uint8_t** pInputModules; const char** pBuildFlags; const ze_module_constants_t** pConstants; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     count: Member[int, int]
@@ -3523,6 +4252,7 @@ class ze_module_program_exp_desc_t(Struct):
     pConstants: Member[tuple[ze_module_constants_t | None, ...] | None, Sequence[ze_module_constants_t | int | None] | None]
     def __init__(self, count: int = ..., inputSizes: Sequence[int] | None = ..., pInputModules: Sequence[_Address | None] | None = ..., pBuildFlags: Sequence[_Text | None] | None = ..., pConstants: Sequence[ze_module_constants_t | int | None] | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_raytracing_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RAYTRACING_EXT_VERSION_1_0 = 65536
     ZE_RAYTRACING_EXT_VERSION_CURRENT = 65536
 ZE_RAYTRACING_EXT_VERSION_1_0: Final[ze_raytracing_ext_version_t]
@@ -3530,10 +4260,14 @@ ZE_RAYTRACING_EXT_VERSION_CURRENT: Final[ze_raytracing_ext_version_t]
 ZE_RAYTRACING_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_device_raytracing_ext_flags_t = ze_device_raytracing_ext_flag_t
 class ze_device_raytracing_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_RAYTRACING_EXT_FLAG_RAYQUERY = 1
 ZE_DEVICE_RAYTRACING_EXT_FLAG_RAYQUERY: Final[ze_device_raytracing_ext_flag_t]
 ZE_DEVICE_RAYTRACING_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_device_raytracing_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_raytracing_ext_flags_t flags; uint32_t maxBVHLevels; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_device_raytracing_ext_flags_t, int]
@@ -3541,19 +4275,36 @@ class ze_device_raytracing_ext_properties_t(Struct):
     def __init__(self, flags: int = ..., maxBVHLevels: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 ze_raytracing_mem_alloc_ext_flags_t = ze_raytracing_mem_alloc_ext_flag_t
 class ze_raytracing_mem_alloc_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RAYTRACING_MEM_ALLOC_EXT_FLAG_TBD = 1
 ZE_RAYTRACING_MEM_ALLOC_EXT_FLAG_TBD: Final[ze_raytracing_mem_alloc_ext_flag_t]
 ZE_RAYTRACING_MEM_ALLOC_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_raytracing_mem_alloc_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_raytracing_mem_alloc_ext_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_raytracing_mem_alloc_ext_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeContextMakeMemoryResident(hContext: int, hDevice: int, ptr: _Address, size: int) -> None: ...
-def zeContextEvictMemory(hContext: int, hDevice: int, ptr: _Address, size: int) -> None: ...
-def zeContextMakeImageResident(hContext: int, hDevice: int, hImage: int) -> None: ...
-def zeContextEvictImage(hContext: int, hDevice: int, hImage: int) -> None: ...
+def zeContextMakeMemoryResident(hContext: int, hDevice: int, ptr: _Address, size: int) -> None:
+    """ze_result_t zeContextMakeMemoryResident(ze_context_handle_t hContext, ze_device_handle_t hDevice, void* ptr, size_t size)
+
+    Returns None."""
+def zeContextEvictMemory(hContext: int, hDevice: int, ptr: _Address, size: int) -> None:
+    """ze_result_t zeContextEvictMemory(ze_context_handle_t hContext, ze_device_handle_t hDevice, void* ptr, size_t size)
+
+    Returns None."""
+def zeContextMakeImageResident(hContext: int, hDevice: int, hImage: int) -> None:
+    """ze_result_t zeContextMakeImageResident(ze_context_handle_t hContext, ze_device_handle_t hDevice, ze_image_handle_t hImage)
+
+    Returns None."""
+def zeContextEvictImage(hContext: int, hDevice: int, hImage: int) -> None:
+    """ze_result_t zeContextEvictImage(ze_context_handle_t hContext, ze_device_handle_t hDevice, ze_image_handle_t hImage)
+
+    Returns None."""
 class ze_sampler_address_mode_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_SAMPLER_ADDRESS_MODE_NONE = 0
     ZE_SAMPLER_ADDRESS_MODE_REPEAT = 1
     ZE_SAMPLER_ADDRESS_MODE_CLAMP = 2
@@ -3566,21 +4317,32 @@ ZE_SAMPLER_ADDRESS_MODE_CLAMP_TO_BORDER: Final[ze_sampler_address_mode_t]
 ZE_SAMPLER_ADDRESS_MODE_MIRROR: Final[ze_sampler_address_mode_t]
 ZE_SAMPLER_ADDRESS_MODE_FORCE_UINT32: Final[int]
 class ze_sampler_filter_mode_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_SAMPLER_FILTER_MODE_NEAREST = 0
     ZE_SAMPLER_FILTER_MODE_LINEAR = 1
 ZE_SAMPLER_FILTER_MODE_NEAREST: Final[ze_sampler_filter_mode_t]
 ZE_SAMPLER_FILTER_MODE_LINEAR: Final[ze_sampler_filter_mode_t]
 ZE_SAMPLER_FILTER_MODE_FORCE_UINT32: Final[int]
 class ze_sampler_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_sampler_address_mode_t addressMode; ze_sampler_filter_mode_t filterMode; ze_bool_t isNormalized; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     addressMode: Member[ze_sampler_address_mode_t, int]
     filterMode: Member[ze_sampler_filter_mode_t, int]
     isNormalized: Member[bool, int]
     def __init__(self, addressMode: int = ..., filterMode: int = ..., isNormalized: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeSamplerCreate(hContext: int, hDevice: int, desc: ze_sampler_desc_t | int) -> ze_sampler_handle_t: ...
-def zeSamplerDestroy(hSampler: int) -> None: ...
+def zeSamplerCreate(hContext: int, hDevice: int, desc: ze_sampler_desc_t | int) -> ze_sampler_handle_t:
+    """ze_result_t zeSamplerCreate(ze_context_handle_t hContext, ze_device_handle_t hDevice, const ze_sampler_desc_t* desc, ze_sampler_handle_t* phSampler)
+
+    Returns phSampler."""
+def zeSamplerDestroy(hSampler: int) -> None:
+    """ze_result_t zeSamplerDestroy(ze_sampler_handle_t hSampler)
+
+    Returns None."""
 class ze_memory_access_attribute_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_MEMORY_ACCESS_ATTRIBUTE_NONE = 0
     ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE = 1
     ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY = 2
@@ -3588,36 +4350,74 @@ ZE_MEMORY_ACCESS_ATTRIBUTE_NONE: Final[ze_memory_access_attribute_t]
 ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE: Final[ze_memory_access_attribute_t]
 ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY: Final[ze_memory_access_attribute_t]
 ZE_MEMORY_ACCESS_ATTRIBUTE_FORCE_UINT32: Final[int]
-def zeVirtualMemReserve(hContext: int, pStart: _Address | None, size: int) -> int: ...
-def zeVirtualMemFree(hContext: int, ptr: _Address, size: int) -> None: ...
-def zeVirtualMemQueryPageSize(hContext: int, hDevice: int, size: int) -> int: ...
+def zeVirtualMemReserve(hContext: int, pStart: _Address | None, size: int) -> int:
+    """ze_result_t zeVirtualMemReserve(ze_context_handle_t hContext, const void* pStart, size_t size, void** pptr)
+
+    Returns pptr."""
+def zeVirtualMemFree(hContext: int, ptr: _Address, size: int) -> None:
+    """ze_result_t zeVirtualMemFree(ze_context_handle_t hContext, const void* ptr, size_t size)
+
+    Returns None."""
+def zeVirtualMemQueryPageSize(hContext: int, hDevice: int, size: int) -> int:
+    """ze_result_t zeVirtualMemQueryPageSize(ze_context_handle_t hContext, ze_device_handle_t hDevice, size_t size, size_t* pagesize)
+
+    Returns pagesize."""
 ze_physical_mem_flags_t = ze_physical_mem_flag_t
 class ze_physical_mem_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_DEVICE = 1
     ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST = 2
 ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_DEVICE: Final[ze_physical_mem_flag_t]
 ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST: Final[ze_physical_mem_flag_t]
 ZE_PHYSICAL_MEM_FLAG_FORCE_UINT32: Final[int]
 class ze_physical_mem_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_physical_mem_flags_t flags; size_t size; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_physical_mem_flags_t, int]
     size: Member[int, int]
     def __init__(self, flags: int = ..., size: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_physical_mem_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint64_t id; uint64_t size; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     id: Member[int, int]
     size: Member[int, int]
     def __init__(self, id: int = ..., size: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zePhysicalMemGetProperties(hContext: int, hPhysicalMem: int, pMemProperties: ze_physical_mem_properties_t | None = None) -> ze_physical_mem_properties_t: ...
-def zePhysicalMemCreate(hContext: int, hDevice: int, desc: ze_physical_mem_desc_t | int) -> ze_physical_mem_handle_t: ...
-def zePhysicalMemDestroy(hContext: int, hPhysicalMemory: int) -> None: ...
-def zeVirtualMemMap(hContext: int, ptr: _Address, size: int, hPhysicalMemory: int, offset: int, access: int) -> None: ...
-def zeVirtualMemUnmap(hContext: int, ptr: _Address, size: int) -> None: ...
-def zeVirtualMemSetAccessAttribute(hContext: int, ptr: _Address, size: int, access: int) -> None: ...
-def zeVirtualMemGetAccessAttribute(hContext: int, ptr: _Address, size: int) -> tuple[ze_memory_access_attribute_t, int]: ...
+def zePhysicalMemGetProperties(hContext: int, hPhysicalMem: int, pMemProperties: ze_physical_mem_properties_t | None = None) -> ze_physical_mem_properties_t:
+    """ze_result_t zePhysicalMemGetProperties(ze_context_handle_t hContext, ze_physical_mem_handle_t hPhysicalMem, ze_physical_mem_properties_t* pMemProperties)
+
+    Returns pMemProperties."""
+def zePhysicalMemCreate(hContext: int, hDevice: int, desc: ze_physical_mem_desc_t | int) -> ze_physical_mem_handle_t:
+    """ze_result_t zePhysicalMemCreate(ze_context_handle_t hContext, ze_device_handle_t hDevice, ze_physical_mem_desc_t* desc, ze_physical_mem_handle_t* phPhysicalMemory)
+
+    Returns phPhysicalMemory."""
+def zePhysicalMemDestroy(hContext: int, hPhysicalMemory: int) -> None:
+    """ze_result_t zePhysicalMemDestroy(ze_context_handle_t hContext, ze_physical_mem_handle_t hPhysicalMemory)
+
+    Returns None."""
+def zeVirtualMemMap(hContext: int, ptr: _Address, size: int, hPhysicalMemory: int, offset: int, access: int) -> None:
+    """ze_result_t zeVirtualMemMap(ze_context_handle_t hContext, const void* ptr, size_t size, ze_physical_mem_handle_t hPhysicalMemory, size_t offset, ze_memory_access_attribute_t access)
+
+    Returns None."""
+def zeVirtualMemUnmap(hContext: int, ptr: _Address, size: int) -> None:
+    """ze_result_t zeVirtualMemUnmap(ze_context_handle_t hContext, const void* ptr, size_t size)
+
+    Returns None."""
+def zeVirtualMemSetAccessAttribute(hContext: int, ptr: _Address, size: int, access: int) -> None:
+    """ze_result_t zeVirtualMemSetAccessAttribute(ze_context_handle_t hContext, const void* ptr, size_t size, ze_memory_access_attribute_t access)
+
+    Returns None."""
+def zeVirtualMemGetAccessAttribute(hContext: int, ptr: _Address, size: int) -> tuple[ze_memory_access_attribute_t, int]:
+    """ze_result_t zeVirtualMemGetAccessAttribute(ze_context_handle_t hContext, const void* ptr, size_t size, ze_memory_access_attribute_t* access, size_t* outSize)
+
+    Returns access, outSize."""
 class ze_float_atomics_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_FLOAT_ATOMICS_EXT_VERSION_1_0 = 65536
     ZE_FLOAT_ATOMICS_EXT_VERSION_CURRENT = 65536
 ZE_FLOAT_ATOMICS_EXT_VERSION_1_0: Final[ze_float_atomics_ext_version_t]
@@ -3625,6 +4425,7 @@ ZE_FLOAT_ATOMICS_EXT_VERSION_CURRENT: Final[ze_float_atomics_ext_version_t]
 ZE_FLOAT_ATOMICS_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_device_fp_atomic_ext_flags_t = ze_device_fp_atomic_ext_flag_t
 class ze_device_fp_atomic_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DEVICE_FP_ATOMIC_EXT_FLAG_GLOBAL_LOAD_STORE = 1
     ZE_DEVICE_FP_ATOMIC_EXT_FLAG_GLOBAL_ADD = 2
     ZE_DEVICE_FP_ATOMIC_EXT_FLAG_GLOBAL_MIN_MAX = 4
@@ -3639,6 +4440,9 @@ ZE_DEVICE_FP_ATOMIC_EXT_FLAG_LOCAL_ADD: Final[ze_device_fp_atomic_ext_flag_t]
 ZE_DEVICE_FP_ATOMIC_EXT_FLAG_LOCAL_MIN_MAX: Final[ze_device_fp_atomic_ext_flag_t]
 ZE_DEVICE_FP_ATOMIC_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_float_atomic_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_fp_atomic_ext_flags_t fp16Flags; ze_device_fp_atomic_ext_flags_t fp32Flags; ze_device_fp_atomic_ext_flags_t fp64Flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     fp16Flags: Member[ze_device_fp_atomic_ext_flags_t, int]
@@ -3646,13 +4450,18 @@ class ze_float_atomic_ext_properties_t(Struct):
     fp64Flags: Member[ze_device_fp_atomic_ext_flags_t, int]
     def __init__(self, fp16Flags: int = ..., fp32Flags: int = ..., fp64Flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_global_offset_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_GLOBAL_OFFSET_EXP_VERSION_1_0 = 65536
     ZE_GLOBAL_OFFSET_EXP_VERSION_CURRENT = 65536
 ZE_GLOBAL_OFFSET_EXP_VERSION_1_0: Final[ze_global_offset_exp_version_t]
 ZE_GLOBAL_OFFSET_EXP_VERSION_CURRENT: Final[ze_global_offset_exp_version_t]
 ZE_GLOBAL_OFFSET_EXP_VERSION_FORCE_UINT32: Final[int]
-def zeKernelSetGlobalOffsetExp(hKernel: int, offsetX: int, offsetY: int, offsetZ: int) -> None: ...
+def zeKernelSetGlobalOffsetExp(hKernel: int, offsetX: int, offsetY: int, offsetZ: int) -> None:
+    """ze_result_t zeKernelSetGlobalOffsetExp(ze_kernel_handle_t hKernel, uint32_t offsetX, uint32_t offsetY, uint32_t offsetZ)
+
+    Returns None."""
 class ze_relaxed_allocation_limits_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RELAXED_ALLOCATION_LIMITS_EXT_VERSION_1_0 = 65536
     ZE_RELAXED_ALLOCATION_LIMITS_EXT_VERSION_CURRENT = 65536
 ZE_RELAXED_ALLOCATION_LIMITS_EXT_VERSION_1_0: Final[ze_relaxed_allocation_limits_ext_version_t]
@@ -3660,15 +4469,20 @@ ZE_RELAXED_ALLOCATION_LIMITS_EXT_VERSION_CURRENT: Final[ze_relaxed_allocation_li
 ZE_RELAXED_ALLOCATION_LIMITS_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_relaxed_allocation_limits_ext_flags_t = ze_relaxed_allocation_limits_ext_flag_t
 class ze_relaxed_allocation_limits_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RELAXED_ALLOCATION_LIMITS_EXT_FLAG_MAX_SIZE = 1
 ZE_RELAXED_ALLOCATION_LIMITS_EXT_FLAG_MAX_SIZE: Final[ze_relaxed_allocation_limits_ext_flag_t]
 ZE_RELAXED_ALLOCATION_LIMITS_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_relaxed_allocation_limits_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_relaxed_allocation_limits_ext_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_relaxed_allocation_limits_ext_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_relaxed_allocation_limits_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RELAXED_ALLOCATION_LIMITS_EXP_VERSION_1_0 = 65536
     ZE_RELAXED_ALLOCATION_LIMITS_EXP_VERSION_CURRENT = 65536
 ZE_RELAXED_ALLOCATION_LIMITS_EXP_VERSION_1_0: Final[ze_relaxed_allocation_limits_exp_version_t]
@@ -3676,21 +4490,27 @@ ZE_RELAXED_ALLOCATION_LIMITS_EXP_VERSION_CURRENT: Final[ze_relaxed_allocation_li
 ZE_RELAXED_ALLOCATION_LIMITS_EXP_VERSION_FORCE_UINT32: Final[int]
 ze_relaxed_allocation_limits_exp_flags_t = ze_relaxed_allocation_limits_exp_flag_t
 class ze_relaxed_allocation_limits_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE = 1
 ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE: Final[ze_relaxed_allocation_limits_exp_flag_t]
 ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_FORCE_UINT32: Final[int]
 class ze_relaxed_allocation_limits_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_relaxed_allocation_limits_exp_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_relaxed_allocation_limits_exp_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_cache_reservation_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_CACHE_RESERVATION_EXT_VERSION_1_0 = 65536
     ZE_CACHE_RESERVATION_EXT_VERSION_CURRENT = 65536
 ZE_CACHE_RESERVATION_EXT_VERSION_1_0: Final[ze_cache_reservation_ext_version_t]
 ZE_CACHE_RESERVATION_EXT_VERSION_CURRENT: Final[ze_cache_reservation_ext_version_t]
 ZE_CACHE_RESERVATION_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_cache_ext_region_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_CACHE_EXT_REGION_ZE_CACHE_REGION_DEFAULT = 0
     ZE_CACHE_EXT_REGION_ZE_CACHE_RESERVE_REGION = 1
     ZE_CACHE_EXT_REGION_ZE_CACHE_NON_RESERVED_REGION = 2
@@ -3705,70 +4525,107 @@ ZE_CACHE_EXT_REGION_RESERVED: Final[ze_cache_ext_region_t]
 ZE_CACHE_EXT_REGION_NON_RESERVED: Final[ze_cache_ext_region_t]
 ZE_CACHE_EXT_REGION_FORCE_UINT32: Final[int]
 class ze_cache_reservation_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; size_t maxCacheReservationSize; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     maxCacheReservationSize: Member[int, int]
     def __init__(self, maxCacheReservationSize: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceReserveCacheExt(hDevice: int, cacheLevel: int, cacheReservationSize: int) -> None: ...
-def zeDeviceSetCacheAdviceExt(hDevice: int, ptr: _Address, regionSize: int, cacheRegion: int) -> None: ...
+def zeDeviceReserveCacheExt(hDevice: int, cacheLevel: int, cacheReservationSize: int) -> None:
+    """ze_result_t zeDeviceReserveCacheExt(ze_device_handle_t hDevice, size_t cacheLevel, size_t cacheReservationSize)
+
+    Returns None."""
+def zeDeviceSetCacheAdviceExt(hDevice: int, ptr: _Address, regionSize: int, cacheRegion: int) -> None:
+    """ze_result_t zeDeviceSetCacheAdviceExt(ze_device_handle_t hDevice, void* ptr, size_t regionSize, ze_cache_ext_region_t cacheRegion)
+
+    Returns None."""
 class ze_event_query_timestamps_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_EVENT_QUERY_TIMESTAMPS_EXP_VERSION_1_0 = 65536
     ZE_EVENT_QUERY_TIMESTAMPS_EXP_VERSION_CURRENT = 65536
 ZE_EVENT_QUERY_TIMESTAMPS_EXP_VERSION_1_0: Final[ze_event_query_timestamps_exp_version_t]
 ZE_EVENT_QUERY_TIMESTAMPS_EXP_VERSION_CURRENT: Final[ze_event_query_timestamps_exp_version_t]
 ZE_EVENT_QUERY_TIMESTAMPS_EXP_VERSION_FORCE_UINT32: Final[int]
-def zeEventQueryTimestampsExp(hEvent: int, hDevice: int, pTimestamps: int | Sequence[ze_kernel_timestamp_result_t] | None = None) -> list[ze_kernel_timestamp_result_t]: ...
+def zeEventQueryTimestampsExp(hEvent: int, hDevice: int, pTimestamps: int | Sequence[ze_kernel_timestamp_result_t] | None = None) -> list[ze_kernel_timestamp_result_t]:
+    """ze_result_t zeEventQueryTimestampsExp(ze_event_handle_t hEvent, ze_device_handle_t hDevice, uint32_t* pCount, ze_kernel_timestamp_result_t* pTimestamps)
+
+    Returns pTimestamps."""
 class ze_image_memory_properties_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_MEMORY_PROPERTIES_EXP_VERSION_1_0 = 65536
     ZE_IMAGE_MEMORY_PROPERTIES_EXP_VERSION_CURRENT = 65536
 ZE_IMAGE_MEMORY_PROPERTIES_EXP_VERSION_1_0: Final[ze_image_memory_properties_exp_version_t]
 ZE_IMAGE_MEMORY_PROPERTIES_EXP_VERSION_CURRENT: Final[ze_image_memory_properties_exp_version_t]
 ZE_IMAGE_MEMORY_PROPERTIES_EXP_VERSION_FORCE_UINT32: Final[int]
 class ze_image_memory_properties_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t size; uint64_t rowPitch; uint64_t slicePitch; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     size: Member[int, int]
     rowPitch: Member[int, int]
     slicePitch: Member[int, int]
     def __init__(self, size: int = ..., rowPitch: int = ..., slicePitch: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeImageGetMemoryPropertiesExp(hImage: int, pMemoryProperties: ze_image_memory_properties_exp_t | None = None) -> ze_image_memory_properties_exp_t: ...
+def zeImageGetMemoryPropertiesExp(hImage: int, pMemoryProperties: ze_image_memory_properties_exp_t | None = None) -> ze_image_memory_properties_exp_t:
+    """ze_result_t zeImageGetMemoryPropertiesExp(ze_image_handle_t hImage, ze_image_memory_properties_exp_t* pMemoryProperties)
+
+    Returns pMemoryProperties."""
 class ze_image_view_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_VIEW_EXT_VERSION_1_0 = 65536
     ZE_IMAGE_VIEW_EXT_VERSION_CURRENT = 65536
 ZE_IMAGE_VIEW_EXT_VERSION_1_0: Final[ze_image_view_ext_version_t]
 ZE_IMAGE_VIEW_EXT_VERSION_CURRENT: Final[ze_image_view_ext_version_t]
 ZE_IMAGE_VIEW_EXT_VERSION_FORCE_UINT32: Final[int]
-def zeImageViewCreateExt(hContext: int, hDevice: int, desc: ze_image_desc_t | int, hImage: int) -> ze_image_handle_t: ...
+def zeImageViewCreateExt(hContext: int, hDevice: int, desc: ze_image_desc_t | int, hImage: int) -> ze_image_handle_t:
+    """ze_result_t zeImageViewCreateExt(ze_context_handle_t hContext, ze_device_handle_t hDevice, const ze_image_desc_t* desc, ze_image_handle_t hImage, ze_image_handle_t* phImageView)
+
+    Returns phImageView."""
 class ze_image_view_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_VIEW_EXP_VERSION_1_0 = 65536
     ZE_IMAGE_VIEW_EXP_VERSION_CURRENT = 65536
 ZE_IMAGE_VIEW_EXP_VERSION_1_0: Final[ze_image_view_exp_version_t]
 ZE_IMAGE_VIEW_EXP_VERSION_CURRENT: Final[ze_image_view_exp_version_t]
 ZE_IMAGE_VIEW_EXP_VERSION_FORCE_UINT32: Final[int]
-def zeImageViewCreateExp(hContext: int, hDevice: int, desc: ze_image_desc_t | int, hImage: int) -> ze_image_handle_t: ...
+def zeImageViewCreateExp(hContext: int, hDevice: int, desc: ze_image_desc_t | int, hImage: int) -> ze_image_handle_t:
+    """ze_result_t zeImageViewCreateExp(ze_context_handle_t hContext, ze_device_handle_t hDevice, const ze_image_desc_t* desc, ze_image_handle_t hImage, ze_image_handle_t* phImageView)
+
+    Returns phImageView."""
 class ze_image_view_planar_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_VIEW_PLANAR_EXT_VERSION_1_0 = 65536
     ZE_IMAGE_VIEW_PLANAR_EXT_VERSION_CURRENT = 65536
 ZE_IMAGE_VIEW_PLANAR_EXT_VERSION_1_0: Final[ze_image_view_planar_ext_version_t]
 ZE_IMAGE_VIEW_PLANAR_EXT_VERSION_CURRENT: Final[ze_image_view_planar_ext_version_t]
 ZE_IMAGE_VIEW_PLANAR_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_image_view_planar_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t planeIndex; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     planeIndex: Member[int, int]
     def __init__(self, planeIndex: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_image_view_planar_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_VIEW_PLANAR_EXP_VERSION_1_0 = 65536
     ZE_IMAGE_VIEW_PLANAR_EXP_VERSION_CURRENT = 65536
 ZE_IMAGE_VIEW_PLANAR_EXP_VERSION_1_0: Final[ze_image_view_planar_exp_version_t]
 ZE_IMAGE_VIEW_PLANAR_EXP_VERSION_CURRENT: Final[ze_image_view_planar_exp_version_t]
 ZE_IMAGE_VIEW_PLANAR_EXP_VERSION_FORCE_UINT32: Final[int]
 class ze_image_view_planar_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t planeIndex; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     planeIndex: Member[int, int]
     def __init__(self, planeIndex: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_scheduling_hints_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_SCHEDULING_HINTS_EXP_VERSION_1_0 = 65536
     ZE_SCHEDULING_HINTS_EXP_VERSION_CURRENT = 65536
 ZE_SCHEDULING_HINTS_EXP_VERSION_1_0: Final[ze_scheduling_hints_exp_version_t]
@@ -3776,6 +4633,7 @@ ZE_SCHEDULING_HINTS_EXP_VERSION_CURRENT: Final[ze_scheduling_hints_exp_version_t
 ZE_SCHEDULING_HINTS_EXP_VERSION_FORCE_UINT32: Final[int]
 ze_scheduling_hint_exp_flags_t = ze_scheduling_hint_exp_flag_t
 class ze_scheduling_hint_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_SCHEDULING_HINT_EXP_FLAG_OLDEST_FIRST = 1
     ZE_SCHEDULING_HINT_EXP_FLAG_ROUND_ROBIN = 2
     ZE_SCHEDULING_HINT_EXP_FLAG_STALL_BASED_ROUND_ROBIN = 4
@@ -3784,112 +4642,164 @@ ZE_SCHEDULING_HINT_EXP_FLAG_ROUND_ROBIN: Final[ze_scheduling_hint_exp_flag_t]
 ZE_SCHEDULING_HINT_EXP_FLAG_STALL_BASED_ROUND_ROBIN: Final[ze_scheduling_hint_exp_flag_t]
 ZE_SCHEDULING_HINT_EXP_FLAG_FORCE_UINT32: Final[int]
 class ze_scheduling_hint_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_scheduling_hint_exp_flags_t schedulingHintFlags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     schedulingHintFlags: Member[ze_scheduling_hint_exp_flags_t, int]
     def __init__(self, schedulingHintFlags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_scheduling_hint_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_scheduling_hint_exp_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_scheduling_hint_exp_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeKernelSchedulingHintExp(hKernel: int, pHint: ze_scheduling_hint_exp_desc_t | int) -> None: ...
+def zeKernelSchedulingHintExp(hKernel: int, pHint: ze_scheduling_hint_exp_desc_t | int) -> None:
+    """ze_result_t zeKernelSchedulingHintExp(ze_kernel_handle_t hKernel, ze_scheduling_hint_exp_desc_t* pHint)
+
+    Returns None."""
 class ze_linkonce_odr_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_LINKONCE_ODR_EXT_VERSION_1_0 = 65536
     ZE_LINKONCE_ODR_EXT_VERSION_CURRENT = 65536
 ZE_LINKONCE_ODR_EXT_VERSION_1_0: Final[ze_linkonce_odr_ext_version_t]
 ZE_LINKONCE_ODR_EXT_VERSION_CURRENT: Final[ze_linkonce_odr_ext_version_t]
 ZE_LINKONCE_ODR_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_power_saving_hint_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_POWER_SAVING_HINT_EXP_VERSION_1_0 = 65536
     ZE_POWER_SAVING_HINT_EXP_VERSION_CURRENT = 65536
 ZE_POWER_SAVING_HINT_EXP_VERSION_1_0: Final[ze_power_saving_hint_exp_version_t]
 ZE_POWER_SAVING_HINT_EXP_VERSION_CURRENT: Final[ze_power_saving_hint_exp_version_t]
 ZE_POWER_SAVING_HINT_EXP_VERSION_FORCE_UINT32: Final[int]
 class ze_power_saving_hint_type_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_POWER_SAVING_HINT_TYPE_MIN = 0
     ZE_POWER_SAVING_HINT_TYPE_MAX = 100
 ZE_POWER_SAVING_HINT_TYPE_MIN: Final[ze_power_saving_hint_type_t]
 ZE_POWER_SAVING_HINT_TYPE_MAX: Final[ze_power_saving_hint_type_t]
 ZE_POWER_SAVING_HINT_TYPE_FORCE_UINT32: Final[int]
 class ze_context_power_saving_hint_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t hint; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     hint: Member[int, int]
     def __init__(self, hint: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_subgroup_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_SUBGROUP_EXT_VERSION_1_0 = 65536
     ZE_SUBGROUP_EXT_VERSION_CURRENT = 65536
 ZE_SUBGROUP_EXT_VERSION_1_0: Final[ze_subgroup_ext_version_t]
 ZE_SUBGROUP_EXT_VERSION_CURRENT: Final[ze_subgroup_ext_version_t]
 ZE_SUBGROUP_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_eu_count_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_EU_COUNT_EXT_VERSION_1_0 = 65536
     ZE_EU_COUNT_EXT_VERSION_CURRENT = 65536
 ZE_EU_COUNT_EXT_VERSION_1_0: Final[ze_eu_count_ext_version_t]
 ZE_EU_COUNT_EXT_VERSION_CURRENT: Final[ze_eu_count_ext_version_t]
 ZE_EU_COUNT_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_eu_count_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t numTotalEUs; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     numTotalEUs: Member[int, int]
     def __init__(self, numTotalEUs: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_pci_properties_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_PCI_PROPERTIES_EXT_VERSION_1_0 = 65536
     ZE_PCI_PROPERTIES_EXT_VERSION_CURRENT = 65536
 ZE_PCI_PROPERTIES_EXT_VERSION_1_0: Final[ze_pci_properties_ext_version_t]
 ZE_PCI_PROPERTIES_EXT_VERSION_CURRENT: Final[ze_pci_properties_ext_version_t]
 ZE_PCI_PROPERTIES_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_pci_address_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t domain; uint32_t bus; uint32_t device; uint32_t function; }"""
     domain: Member[int, int]
     bus: Member[int, int]
     device: Member[int, int]
     function: Member[int, int]
     def __init__(self, domain: int = ..., bus: int = ..., device: int = ..., function: int = ...) -> None: ...
 class ze_pci_speed_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { int32_t genVersion; int32_t width; int64_t maxBandwidth; }"""
     genVersion: Member[int, int]
     width: Member[int, int]
     maxBandwidth: Member[int, int]
     def __init__(self, genVersion: int = ..., width: int = ..., maxBandwidth: int = ...) -> None: ...
 class ze_pci_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_pci_address_ext_t address; ze_pci_speed_ext_t maxSpeed; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     address: Member[ze_pci_address_ext_t, ze_pci_address_ext_t]
     maxSpeed: Member[ze_pci_speed_ext_t, ze_pci_speed_ext_t]
     def __init__(self, address: ze_pci_address_ext_t = ..., maxSpeed: ze_pci_speed_ext_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDevicePciGetPropertiesExt(hDevice: int, pPciProperties: ze_pci_ext_properties_t | None = None) -> ze_pci_ext_properties_t: ...
+def zeDevicePciGetPropertiesExt(hDevice: int, pPciProperties: ze_pci_ext_properties_t | None = None) -> ze_pci_ext_properties_t:
+    """ze_result_t zeDevicePciGetPropertiesExt(ze_device_handle_t hDevice, ze_pci_ext_properties_t* pPciProperties)
+
+    Returns pPciProperties."""
 class ze_srgb_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_SRGB_EXT_VERSION_1_0 = 65536
     ZE_SRGB_EXT_VERSION_CURRENT = 65536
 ZE_SRGB_EXT_VERSION_1_0: Final[ze_srgb_ext_version_t]
 ZE_SRGB_EXT_VERSION_CURRENT: Final[ze_srgb_ext_version_t]
 ZE_SRGB_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_srgb_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_bool_t sRGB; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     sRGB: Member[bool, int]
     def __init__(self, sRGB: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_image_copy_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_COPY_EXT_VERSION_1_0 = 65536
     ZE_IMAGE_COPY_EXT_VERSION_CURRENT = 65536
 ZE_IMAGE_COPY_EXT_VERSION_1_0: Final[ze_image_copy_ext_version_t]
 ZE_IMAGE_COPY_EXT_VERSION_CURRENT: Final[ze_image_copy_ext_version_t]
 ZE_IMAGE_COPY_EXT_VERSION_FORCE_UINT32: Final[int]
-def zeCommandListAppendImageCopyToMemoryExt(hCommandList: int, dstptr: _Address, hSrcImage: int, pSrcRegion: ze_image_region_t | int | None, destRowPitch: int, destSlicePitch: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendImageCopyFromMemoryExt(hCommandList: int, hDstImage: int, srcptr: _Address, pDstRegion: ze_image_region_t | int | None, srcRowPitch: int, srcSlicePitch: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
+def zeCommandListAppendImageCopyToMemoryExt(hCommandList: int, dstptr: _Address, hSrcImage: int, pSrcRegion: ze_image_region_t | int | None, destRowPitch: int, destSlicePitch: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendImageCopyToMemoryExt(ze_command_list_handle_t hCommandList, void* dstptr, ze_image_handle_t hSrcImage, const ze_image_region_t* pSrcRegion, uint32_t destRowPitch, uint32_t destSlicePitch, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendImageCopyFromMemoryExt(hCommandList: int, hDstImage: int, srcptr: _Address, pDstRegion: ze_image_region_t | int | None, srcRowPitch: int, srcSlicePitch: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendImageCopyFromMemoryExt(ze_command_list_handle_t hCommandList, ze_image_handle_t hDstImage, const void* srcptr, const ze_image_region_t* pDstRegion, uint32_t srcRowPitch, uint32_t srcSlicePitch, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
 class ze_image_query_alloc_properties_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_VERSION_1_0 = 65536
     ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_VERSION_CURRENT = 65536
 ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_VERSION_1_0: Final[ze_image_query_alloc_properties_ext_version_t]
 ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_VERSION_CURRENT: Final[ze_image_query_alloc_properties_ext_version_t]
 ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_image_allocation_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint64_t id; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     id: Member[int, int]
     def __init__(self, id: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeImageGetAllocPropertiesExt(hContext: int, hImage: int, pImageAllocProperties: ze_image_allocation_ext_properties_t | None = None) -> ze_image_allocation_ext_properties_t: ...
+def zeImageGetAllocPropertiesExt(hContext: int, hImage: int, pImageAllocProperties: ze_image_allocation_ext_properties_t | None = None) -> ze_image_allocation_ext_properties_t:
+    """ze_result_t zeImageGetAllocPropertiesExt(ze_context_handle_t hContext, ze_image_handle_t hImage, ze_image_allocation_ext_properties_t* pImageAllocProperties)
+
+    Returns pImageAllocProperties."""
 class ze_linkage_inspection_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_LINKAGE_INSPECTION_EXT_VERSION_1_0 = 65536
     ZE_LINKAGE_INSPECTION_EXT_VERSION_CURRENT = 65536
 ZE_LINKAGE_INSPECTION_EXT_VERSION_1_0: Final[ze_linkage_inspection_ext_version_t]
@@ -3897,6 +4807,7 @@ ZE_LINKAGE_INSPECTION_EXT_VERSION_CURRENT: Final[ze_linkage_inspection_ext_versi
 ZE_LINKAGE_INSPECTION_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_linkage_inspection_ext_flags_t = ze_linkage_inspection_ext_flag_t
 class ze_linkage_inspection_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_LINKAGE_INSPECTION_EXT_FLAG_IMPORTS = 1
     ZE_LINKAGE_INSPECTION_EXT_FLAG_UNRESOLVABLE_IMPORTS = 2
     ZE_LINKAGE_INSPECTION_EXT_FLAG_EXPORTS = 4
@@ -3905,12 +4816,19 @@ ZE_LINKAGE_INSPECTION_EXT_FLAG_UNRESOLVABLE_IMPORTS: Final[ze_linkage_inspection
 ZE_LINKAGE_INSPECTION_EXT_FLAG_EXPORTS: Final[ze_linkage_inspection_ext_flag_t]
 ZE_LINKAGE_INSPECTION_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_linkage_inspection_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_linkage_inspection_ext_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_linkage_inspection_ext_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeModuleInspectLinkageExt(pInspectDesc: ze_linkage_inspection_ext_desc_t | int, phModules: Sequence[int]) -> ze_module_build_log_handle_t: ...
+def zeModuleInspectLinkageExt(pInspectDesc: ze_linkage_inspection_ext_desc_t | int, phModules: Sequence[int]) -> ze_module_build_log_handle_t:
+    """ze_result_t zeModuleInspectLinkageExt(ze_linkage_inspection_ext_desc_t* pInspectDesc, uint32_t numModules, ze_module_handle_t* phModules, ze_module_build_log_handle_t* phLog)
+
+    Returns phLog."""
 class ze_memory_compression_hints_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_MEMORY_COMPRESSION_HINTS_EXT_VERSION_1_0 = 65536
     ZE_MEMORY_COMPRESSION_HINTS_EXT_VERSION_CURRENT = 65536
 ZE_MEMORY_COMPRESSION_HINTS_EXT_VERSION_1_0: Final[ze_memory_compression_hints_ext_version_t]
@@ -3918,17 +4836,22 @@ ZE_MEMORY_COMPRESSION_HINTS_EXT_VERSION_CURRENT: Final[ze_memory_compression_hin
 ZE_MEMORY_COMPRESSION_HINTS_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_memory_compression_hints_ext_flags_t = ze_memory_compression_hints_ext_flag_t
 class ze_memory_compression_hints_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_MEMORY_COMPRESSION_HINTS_EXT_FLAG_COMPRESSED = 1
     ZE_MEMORY_COMPRESSION_HINTS_EXT_FLAG_UNCOMPRESSED = 2
 ZE_MEMORY_COMPRESSION_HINTS_EXT_FLAG_COMPRESSED: Final[ze_memory_compression_hints_ext_flag_t]
 ZE_MEMORY_COMPRESSION_HINTS_EXT_FLAG_UNCOMPRESSED: Final[ze_memory_compression_hints_ext_flag_t]
 ZE_MEMORY_COMPRESSION_HINTS_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_memory_compression_hints_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_memory_compression_hints_ext_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_memory_compression_hints_ext_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_memory_free_policies_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_MEMORY_FREE_POLICIES_EXT_VERSION_1_0 = 65536
     ZE_MEMORY_FREE_POLICIES_EXT_VERSION_CURRENT = 65536
 ZE_MEMORY_FREE_POLICIES_EXT_VERSION_1_0: Final[ze_memory_free_policies_ext_version_t]
@@ -3936,29 +4859,43 @@ ZE_MEMORY_FREE_POLICIES_EXT_VERSION_CURRENT: Final[ze_memory_free_policies_ext_v
 ZE_MEMORY_FREE_POLICIES_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_driver_memory_free_policy_ext_flags_t = ze_driver_memory_free_policy_ext_flag_t
 class ze_driver_memory_free_policy_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE = 1
     ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE = 2
 ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE: Final[ze_driver_memory_free_policy_ext_flag_t]
 ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE: Final[ze_driver_memory_free_policy_ext_flag_t]
 ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_driver_memory_free_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_driver_memory_free_policy_ext_flags_t freePolicies; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     freePolicies: Member[ze_driver_memory_free_policy_ext_flags_t, int]
     def __init__(self, freePolicies: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_memory_free_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_driver_memory_free_policy_ext_flags_t freePolicy; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     freePolicy: Member[ze_driver_memory_free_policy_ext_flags_t, int]
     def __init__(self, freePolicy: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeMemFreeExt(hContext: int, pMemFreeDesc: ze_memory_free_ext_desc_t | int, ptr: _Address) -> None: ...
+def zeMemFreeExt(hContext: int, pMemFreeDesc: ze_memory_free_ext_desc_t | int, ptr: _Address) -> None:
+    """ze_result_t zeMemFreeExt(ze_context_handle_t hContext, const ze_memory_free_ext_desc_t* pMemFreeDesc, void* ptr)
+
+    Returns None."""
 class ze_bandwidth_properties_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_BANDWIDTH_PROPERTIES_EXP_VERSION_1_0 = 65536
     ZE_BANDWIDTH_PROPERTIES_EXP_VERSION_CURRENT = 65536
 ZE_BANDWIDTH_PROPERTIES_EXP_VERSION_1_0: Final[ze_bandwidth_properties_exp_version_t]
 ZE_BANDWIDTH_PROPERTIES_EXP_VERSION_CURRENT: Final[ze_bandwidth_properties_exp_version_t]
 ZE_BANDWIDTH_PROPERTIES_EXP_VERSION_FORCE_UINT32: Final[int]
 class ze_device_p2p_bandwidth_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t logicalBandwidth; uint32_t physicalBandwidth; ze_bandwidth_unit_t bandwidthUnit; uint32_t logicalLatency; uint32_t physicalLatency; ze_latency_unit_t latencyUnit; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     logicalBandwidth: Member[int, int]
@@ -3969,33 +4906,45 @@ class ze_device_p2p_bandwidth_exp_properties_t(Struct):
     latencyUnit: Member[ze_latency_unit_t, int]
     def __init__(self, logicalBandwidth: int = ..., physicalBandwidth: int = ..., bandwidthUnit: int = ..., logicalLatency: int = ..., physicalLatency: int = ..., latencyUnit: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_copy_bandwidth_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t copyBandwidth; ze_bandwidth_unit_t copyBandwidthUnit; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     copyBandwidth: Member[int, int]
     copyBandwidthUnit: Member[ze_bandwidth_unit_t, int]
     def __init__(self, copyBandwidth: int = ..., copyBandwidthUnit: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_device_luid_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_LUID_EXT_VERSION_1_0 = 65536
     ZE_DEVICE_LUID_EXT_VERSION_CURRENT = 65536
 ZE_DEVICE_LUID_EXT_VERSION_1_0: Final[ze_device_luid_ext_version_t]
 ZE_DEVICE_LUID_EXT_VERSION_CURRENT: Final[ze_device_luid_ext_version_t]
 ZE_DEVICE_LUID_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_device_luid_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint8_t id[8]; }"""
     id: Member[bytes, _Memory]
     def __init__(self, id: _Memory = ...) -> None: ...
 class ze_device_luid_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_luid_ext_t luid; uint32_t nodeMask; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     luid: Member[ze_device_luid_ext_t, ze_device_luid_ext_t]
     nodeMask: Member[int, int]
     def __init__(self, luid: ze_device_luid_ext_t = ..., nodeMask: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_fabric_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_FABRIC_EXP_VERSION_1_0 = 65536
     ZE_FABRIC_EXP_VERSION_CURRENT = 65536
 ZE_FABRIC_EXP_VERSION_1_0: Final[ze_fabric_exp_version_t]
 ZE_FABRIC_EXP_VERSION_CURRENT: Final[ze_fabric_exp_version_t]
 ZE_FABRIC_EXP_VERSION_FORCE_UINT32: Final[int]
 class ze_fabric_vertex_exp_type_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_FABRIC_VERTEX_EXP_TYPE_UNKNOWN = 0
     ZE_FABRIC_VERTEX_EXP_TYPE_DEVICE = 1
     ZE_FABRIC_VERTEX_EXP_TYPE_SUBDEVICE = 2
@@ -4006,6 +4955,7 @@ ZE_FABRIC_VERTEX_EXP_TYPE_SUBDEVICE: Final[ze_fabric_vertex_exp_type_t]
 ZE_FABRIC_VERTEX_EXP_TYPE_SWITCH: Final[ze_fabric_vertex_exp_type_t]
 ZE_FABRIC_VERTEX_EXP_TYPE_FORCE_UINT32: Final[int]
 class ze_fabric_edge_exp_duplexity_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_FABRIC_EDGE_EXP_DUPLEXITY_UNKNOWN = 0
     ZE_FABRIC_EDGE_EXP_DUPLEXITY_HALF_DUPLEX = 1
     ZE_FABRIC_EDGE_EXP_DUPLEXITY_FULL_DUPLEX = 2
@@ -4014,12 +4964,18 @@ ZE_FABRIC_EDGE_EXP_DUPLEXITY_HALF_DUPLEX: Final[ze_fabric_edge_exp_duplexity_t]
 ZE_FABRIC_EDGE_EXP_DUPLEXITY_FULL_DUPLEX: Final[ze_fabric_edge_exp_duplexity_t]
 ZE_FABRIC_EDGE_EXP_DUPLEXITY_FORCE_UINT32: Final[int]
 class ze_fabric_vertex_pci_exp_address_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t domain; uint32_t bus; uint32_t device; uint32_t function; }"""
     domain: Member[int, int]
     bus: Member[int, int]
     device: Member[int, int]
     function: Member[int, int]
     def __init__(self, domain: int = ..., bus: int = ..., device: int = ..., function: int = ...) -> None: ...
 class ze_fabric_vertex_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_uuid_t uuid; ze_fabric_vertex_exp_type_t type; ze_bool_t remote; ze_fabric_vertex_pci_exp_address_t address; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     uuid: Member[ze_uuid_t, ze_uuid_t]
@@ -4028,6 +4984,9 @@ class ze_fabric_vertex_exp_properties_t(Struct):
     address: Member[ze_fabric_vertex_pci_exp_address_t, ze_fabric_vertex_pci_exp_address_t]
     def __init__(self, uuid: ze_uuid_t = ..., type: int = ..., remote: int = ..., address: ze_fabric_vertex_pci_exp_address_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_fabric_edge_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_uuid_t uuid; char model[256]; uint32_t bandwidth; ze_bandwidth_unit_t bandwidthUnit; uint32_t latency; ze_latency_unit_t latencyUnit; ze_fabric_edge_exp_duplexity_t duplexity; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     uuid: Member[ze_uuid_t, ze_uuid_t]
@@ -4038,21 +4997,47 @@ class ze_fabric_edge_exp_properties_t(Struct):
     latencyUnit: Member[ze_latency_unit_t, int]
     duplexity: Member[ze_fabric_edge_exp_duplexity_t, int]
     def __init__(self, uuid: ze_uuid_t = ..., model: _Text = ..., bandwidth: int = ..., bandwidthUnit: int = ..., latency: int = ..., latencyUnit: int = ..., duplexity: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeFabricVertexGetExp(hDriver: int, phVertices: int | None = None) -> list[ze_fabric_vertex_handle_t]: ...
-def zeFabricVertexGetSubVerticesExp(hVertex: int, phSubvertices: int | None = None) -> list[ze_fabric_vertex_handle_t]: ...
-def zeFabricVertexGetPropertiesExp(hVertex: int, pVertexProperties: ze_fabric_vertex_exp_properties_t | None = None) -> ze_fabric_vertex_exp_properties_t: ...
-def zeFabricVertexGetDeviceExp(hVertex: int) -> ze_device_handle_t: ...
-def zeDeviceGetFabricVertexExp(hDevice: int) -> ze_fabric_vertex_handle_t: ...
-def zeFabricEdgeGetExp(hVertexA: int, hVertexB: int, phEdges: int | None = None) -> list[ze_fabric_edge_handle_t]: ...
-def zeFabricEdgeGetVerticesExp(hEdge: int) -> tuple[ze_fabric_vertex_handle_t, ze_fabric_vertex_handle_t]: ...
-def zeFabricEdgeGetPropertiesExp(hEdge: int, pEdgeProperties: ze_fabric_edge_exp_properties_t | None = None) -> ze_fabric_edge_exp_properties_t: ...
+def zeFabricVertexGetExp(hDriver: int, phVertices: int | None = None) -> list[ze_fabric_vertex_handle_t]:
+    """ze_result_t zeFabricVertexGetExp(ze_driver_handle_t hDriver, uint32_t* pCount, ze_fabric_vertex_handle_t* phVertices)
+
+    Returns phVertices."""
+def zeFabricVertexGetSubVerticesExp(hVertex: int, phSubvertices: int | None = None) -> list[ze_fabric_vertex_handle_t]:
+    """ze_result_t zeFabricVertexGetSubVerticesExp(ze_fabric_vertex_handle_t hVertex, uint32_t* pCount, ze_fabric_vertex_handle_t* phSubvertices)
+
+    Returns phSubvertices."""
+def zeFabricVertexGetPropertiesExp(hVertex: int, pVertexProperties: ze_fabric_vertex_exp_properties_t | None = None) -> ze_fabric_vertex_exp_properties_t:
+    """ze_result_t zeFabricVertexGetPropertiesExp(ze_fabric_vertex_handle_t hVertex, ze_fabric_vertex_exp_properties_t* pVertexProperties)
+
+    Returns pVertexProperties."""
+def zeFabricVertexGetDeviceExp(hVertex: int) -> ze_device_handle_t:
+    """ze_result_t zeFabricVertexGetDeviceExp(ze_fabric_vertex_handle_t hVertex, ze_device_handle_t* phDevice)
+
+    Returns phDevice."""
+def zeDeviceGetFabricVertexExp(hDevice: int) -> ze_fabric_vertex_handle_t:
+    """ze_result_t zeDeviceGetFabricVertexExp(ze_device_handle_t hDevice, ze_fabric_vertex_handle_t* phVertex)
+
+    Returns phVertex."""
+def zeFabricEdgeGetExp(hVertexA: int, hVertexB: int, phEdges: int | None = None) -> list[ze_fabric_edge_handle_t]:
+    """ze_result_t zeFabricEdgeGetExp(ze_fabric_vertex_handle_t hVertexA, ze_fabric_vertex_handle_t hVertexB, uint32_t* pCount, ze_fabric_edge_handle_t* phEdges)
+
+    Returns phEdges."""
+def zeFabricEdgeGetVerticesExp(hEdge: int) -> tuple[ze_fabric_vertex_handle_t, ze_fabric_vertex_handle_t]:
+    """ze_result_t zeFabricEdgeGetVerticesExp(ze_fabric_edge_handle_t hEdge, ze_fabric_vertex_handle_t* phVertexA, ze_fabric_vertex_handle_t* phVertexB)
+
+    Returns phVertexA, phVertexB."""
+def zeFabricEdgeGetPropertiesExp(hEdge: int, pEdgeProperties: ze_fabric_edge_exp_properties_t | None = None) -> ze_fabric_edge_exp_properties_t:
+    """ze_result_t zeFabricEdgeGetPropertiesExp(ze_fabric_edge_handle_t hEdge, ze_fabric_edge_exp_properties_t* pEdgeProperties)
+
+    Returns pEdgeProperties."""
 class ze_device_memory_properties_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_MEMORY_PROPERTIES_EXT_VERSION_1_0 = 65536
     ZE_DEVICE_MEMORY_PROPERTIES_EXT_VERSION_CURRENT = 65536
 ZE_DEVICE_MEMORY_PROPERTIES_EXT_VERSION_1_0: Final[ze_device_memory_properties_ext_version_t]
 ZE_DEVICE_MEMORY_PROPERTIES_EXT_VERSION_CURRENT: Final[ze_device_memory_properties_ext_version_t]
 ZE_DEVICE_MEMORY_PROPERTIES_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_device_memory_ext_type_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_MEMORY_EXT_TYPE_HBM = 0
     ZE_DEVICE_MEMORY_EXT_TYPE_HBM2 = 1
     ZE_DEVICE_MEMORY_EXT_TYPE_DDR = 2
@@ -4111,6 +5096,9 @@ ZE_DEVICE_MEMORY_EXT_TYPE_LPDDR5X: Final[ze_device_memory_ext_type_t]
 ZE_DEVICE_MEMORY_EXT_TYPE_LPDDR6: Final[ze_device_memory_ext_type_t]
 ZE_DEVICE_MEMORY_EXT_TYPE_FORCE_UINT32: Final[int]
 class ze_device_memory_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_memory_ext_type_t type; uint64_t physicalSize; uint32_t readBandwidth; uint32_t writeBandwidth; ze_bandwidth_unit_t bandwidthUnit; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[ze_device_memory_ext_type_t, int]
@@ -4120,51 +5108,68 @@ class ze_device_memory_ext_properties_t(Struct):
     bandwidthUnit: Member[ze_bandwidth_unit_t, int]
     def __init__(self, type: int = ..., physicalSize: int = ..., readBandwidth: int = ..., writeBandwidth: int = ..., bandwidthUnit: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_bfloat16_conversions_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_BFLOAT16_CONVERSIONS_EXT_VERSION_1_0 = 65536
     ZE_BFLOAT16_CONVERSIONS_EXT_VERSION_CURRENT = 65536
 ZE_BFLOAT16_CONVERSIONS_EXT_VERSION_1_0: Final[ze_bfloat16_conversions_ext_version_t]
 ZE_BFLOAT16_CONVERSIONS_EXT_VERSION_CURRENT: Final[ze_bfloat16_conversions_ext_version_t]
 ZE_BFLOAT16_CONVERSIONS_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_device_ip_version_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_IP_VERSION_VERSION_1_0 = 65536
     ZE_DEVICE_IP_VERSION_VERSION_CURRENT = 65536
 ZE_DEVICE_IP_VERSION_VERSION_1_0: Final[ze_device_ip_version_version_t]
 ZE_DEVICE_IP_VERSION_VERSION_CURRENT: Final[ze_device_ip_version_version_t]
 ZE_DEVICE_IP_VERSION_VERSION_FORCE_UINT32: Final[int]
 class ze_device_ip_version_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t ipVersion; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     ipVersion: Member[int, int]
     def __init__(self, ipVersion: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_kernel_max_group_size_properties_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_VERSION_1_0 = 65536
     ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_VERSION_CURRENT = 65536
 ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_VERSION_1_0: Final[ze_kernel_max_group_size_properties_ext_version_t]
 ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_VERSION_CURRENT: Final[ze_kernel_max_group_size_properties_ext_version_t]
 ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_kernel_max_group_size_properties_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t maxGroupSize; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     maxGroupSize: Member[int, int]
     def __init__(self, maxGroupSize: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 ze_kernel_max_group_size_ext_properties_t = ze_kernel_max_group_size_properties_ext_t
 class ze_sub_allocations_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_SUB_ALLOCATIONS_EXP_VERSION_1_0 = 65536
     ZE_SUB_ALLOCATIONS_EXP_VERSION_CURRENT = 65536
 ZE_SUB_ALLOCATIONS_EXP_VERSION_1_0: Final[ze_sub_allocations_exp_version_t]
 ZE_SUB_ALLOCATIONS_EXP_VERSION_CURRENT: Final[ze_sub_allocations_exp_version_t]
 ZE_SUB_ALLOCATIONS_EXP_VERSION_FORCE_UINT32: Final[int]
 class ze_sub_allocation_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { void* base; size_t size; }"""
     base: Member[int, _Address | None]
     size: Member[int, int]
     def __init__(self, base: _Address | None = ..., size: int = ...) -> None: ...
 class ze_memory_sub_allocations_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t* pCount; ze_sub_allocation_t* pSubAllocations; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     pCount: Member[tuple[int, ...] | None, Sequence[int] | None]
     pSubAllocations: Member[tuple[ze_sub_allocation_t, ...] | None, Sequence[ze_sub_allocation_t] | None]
     def __init__(self, pCount: Sequence[int] | None = ..., pSubAllocations: Sequence[ze_sub_allocation_t] | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_event_query_kernel_timestamps_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_VERSION_1_0 = 65536
     ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_VERSION_CURRENT = 65536
 ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_VERSION_1_0: Final[ze_event_query_kernel_timestamps_ext_version_t]
@@ -4172,32 +5177,49 @@ ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_VERSION_CURRENT: Final[ze_event_query_kerne
 ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_event_query_kernel_timestamps_ext_flags_t = ze_event_query_kernel_timestamps_ext_flag_t
 class ze_event_query_kernel_timestamps_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_KERNEL = 1
     ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_SYNCHRONIZED = 2
 ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_KERNEL: Final[ze_event_query_kernel_timestamps_ext_flag_t]
 ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_SYNCHRONIZED: Final[ze_event_query_kernel_timestamps_ext_flag_t]
 ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_event_query_kernel_timestamps_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_event_query_kernel_timestamps_ext_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_event_query_kernel_timestamps_ext_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_synchronized_timestamp_data_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint64_t kernelStart; uint64_t kernelEnd; }"""
     kernelStart: Member[int, int]
     kernelEnd: Member[int, int]
     def __init__(self, kernelStart: int = ..., kernelEnd: int = ...) -> None: ...
 class ze_synchronized_timestamp_result_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_synchronized_timestamp_data_ext_t global_; ze_synchronized_timestamp_data_ext_t context; }"""
     global_: Member[ze_synchronized_timestamp_data_ext_t, ze_synchronized_timestamp_data_ext_t]
     context: Member[ze_synchronized_timestamp_data_ext_t, ze_synchronized_timestamp_data_ext_t]
     def __init__(self, global_: ze_synchronized_timestamp_data_ext_t = ..., context: ze_synchronized_timestamp_data_ext_t = ...) -> None: ...
 class ze_event_query_kernel_timestamps_results_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_kernel_timestamp_result_t* pKernelTimestampsBuffer; ze_synchronized_timestamp_result_ext_t* pSynchronizedTimestampsBuffer; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     pKernelTimestampsBuffer: Member[tuple[ze_kernel_timestamp_result_t, ...] | None, Sequence[ze_kernel_timestamp_result_t] | None]
     pSynchronizedTimestampsBuffer: Member[tuple[ze_synchronized_timestamp_result_ext_t, ...] | None, Sequence[ze_synchronized_timestamp_result_ext_t] | None]
     def __init__(self, pKernelTimestampsBuffer: Sequence[ze_kernel_timestamp_result_t] | None = ..., pSynchronizedTimestampsBuffer: Sequence[ze_synchronized_timestamp_result_ext_t] | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeEventQueryKernelTimestampsExt(hEvent: int, hDevice: int, pResults: ze_event_query_kernel_timestamps_results_ext_properties_t | int | None = None, pCount: int | None = None) -> int: ...
+def zeEventQueryKernelTimestampsExt(hEvent: int, hDevice: int, pResults: ze_event_query_kernel_timestamps_results_ext_properties_t | int | None = None, pCount: int | None = None) -> int:
+    """ze_result_t zeEventQueryKernelTimestampsExt(ze_event_handle_t hEvent, ze_device_handle_t hDevice, uint32_t* pCount, ze_event_query_kernel_timestamps_results_ext_properties_t* pResults)
+
+    Returns pCount."""
 class ze_rtas_builder_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_BUILDER_EXP_VERSION_1_0 = 65536
     ZE_RTAS_BUILDER_EXP_VERSION_CURRENT = 65536
 ZE_RTAS_BUILDER_EXP_VERSION_1_0: Final[ze_rtas_builder_exp_version_t]
@@ -4205,10 +5227,12 @@ ZE_RTAS_BUILDER_EXP_VERSION_CURRENT: Final[ze_rtas_builder_exp_version_t]
 ZE_RTAS_BUILDER_EXP_VERSION_FORCE_UINT32: Final[int]
 ze_rtas_device_exp_flags_t = ze_rtas_device_exp_flag_t
 class ze_rtas_device_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_DEVICE_EXP_FLAG_RESERVED = 1
 ZE_RTAS_DEVICE_EXP_FLAG_RESERVED: Final[ze_rtas_device_exp_flag_t]
 ZE_RTAS_DEVICE_EXP_FLAG_FORCE_UINT32: Final[int]
 class ze_rtas_format_exp_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_FORMAT_EXP_INVALID = 0
     ZE_RTAS_FORMAT_EXP_MAX = 2147483646
 ZE_RTAS_FORMAT_EXP_INVALID: Final[ze_rtas_format_exp_t]
@@ -4216,22 +5240,26 @@ ZE_RTAS_FORMAT_EXP_MAX: Final[ze_rtas_format_exp_t]
 ZE_RTAS_FORMAT_EXP_FORCE_UINT32: Final[int]
 ze_rtas_builder_exp_flags_t = ze_rtas_builder_exp_flag_t
 class ze_rtas_builder_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_BUILDER_EXP_FLAG_RESERVED = 1
 ZE_RTAS_BUILDER_EXP_FLAG_RESERVED: Final[ze_rtas_builder_exp_flag_t]
 ZE_RTAS_BUILDER_EXP_FLAG_FORCE_UINT32: Final[int]
 ze_rtas_parallel_operation_exp_flags_t = ze_rtas_parallel_operation_exp_flag_t
 class ze_rtas_parallel_operation_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_PARALLEL_OPERATION_EXP_FLAG_RESERVED = 1
 ZE_RTAS_PARALLEL_OPERATION_EXP_FLAG_RESERVED: Final[ze_rtas_parallel_operation_exp_flag_t]
 ZE_RTAS_PARALLEL_OPERATION_EXP_FLAG_FORCE_UINT32: Final[int]
 ze_rtas_builder_geometry_exp_flags_t = ze_rtas_builder_geometry_exp_flag_t
 class ze_rtas_builder_geometry_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_BUILDER_GEOMETRY_EXP_FLAG_NON_OPAQUE = 1
 ZE_RTAS_BUILDER_GEOMETRY_EXP_FLAG_NON_OPAQUE: Final[ze_rtas_builder_geometry_exp_flag_t]
 ZE_RTAS_BUILDER_GEOMETRY_EXP_FLAG_FORCE_UINT32: Final[int]
 ze_rtas_builder_packed_geometry_exp_flags_t = ze_rtas_builder_geometry_exp_flag_t
 ze_rtas_builder_instance_exp_flags_t = ze_rtas_builder_instance_exp_flag_t
 class ze_rtas_builder_instance_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_BUILDER_INSTANCE_EXP_FLAG_TRIANGLE_CULL_DISABLE = 1
     ZE_RTAS_BUILDER_INSTANCE_EXP_FLAG_TRIANGLE_FRONT_COUNTERCLOCKWISE = 2
     ZE_RTAS_BUILDER_INSTANCE_EXP_FLAG_TRIANGLE_FORCE_OPAQUE = 4
@@ -4244,12 +5272,14 @@ ZE_RTAS_BUILDER_INSTANCE_EXP_FLAG_FORCE_UINT32: Final[int]
 ze_rtas_builder_packed_instance_exp_flags_t = ze_rtas_builder_instance_exp_flag_t
 ze_rtas_builder_build_op_exp_flags_t = ze_rtas_builder_build_op_exp_flag_t
 class ze_rtas_builder_build_op_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_BUILDER_BUILD_OP_EXP_FLAG_COMPACT = 1
     ZE_RTAS_BUILDER_BUILD_OP_EXP_FLAG_NO_DUPLICATE_ANYHIT_INVOCATION = 2
 ZE_RTAS_BUILDER_BUILD_OP_EXP_FLAG_COMPACT: Final[ze_rtas_builder_build_op_exp_flag_t]
 ZE_RTAS_BUILDER_BUILD_OP_EXP_FLAG_NO_DUPLICATE_ANYHIT_INVOCATION: Final[ze_rtas_builder_build_op_exp_flag_t]
 ZE_RTAS_BUILDER_BUILD_OP_EXP_FLAG_FORCE_UINT32: Final[int]
 class ze_rtas_builder_build_quality_hint_exp_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXP_LOW = 0
     ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXP_MEDIUM = 1
     ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXP_HIGH = 2
@@ -4258,6 +5288,7 @@ ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXP_MEDIUM: Final[ze_rtas_builder_build_quali
 ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXP_HIGH: Final[ze_rtas_builder_build_quality_hint_exp_t]
 ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXP_FORCE_UINT32: Final[int]
 class ze_rtas_builder_geometry_type_exp_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXP_TRIANGLES = 0
     ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXP_QUADS = 1
     ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXP_PROCEDURAL = 2
@@ -4269,6 +5300,7 @@ ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXP_INSTANCE: Final[ze_rtas_builder_geometry_type_
 ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXP_FORCE_UINT32: Final[int]
 ze_rtas_builder_packed_geometry_type_exp_t = ze_rtas_builder_geometry_type_exp_t
 class ze_rtas_builder_input_data_format_exp_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXP_FLOAT3 = 0
     ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXP_FLOAT3X4_COLUMN_MAJOR = 1
     ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXP_FLOAT3X4_ALIGNED_COLUMN_MAJOR = 2
@@ -4285,14 +5317,22 @@ ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXP_TRIANGLE_INDICES_UINT32: Final[ze_rtas_bui
 ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXP_QUAD_INDICES_UINT32: Final[ze_rtas_builder_input_data_format_exp_t]
 ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXP_FORCE_UINT32: Final[int]
 ze_rtas_builder_packed_input_data_format_exp_t = ze_rtas_builder_input_data_format_exp_t
-class ze_rtas_builder_exp_handle_t(Handle): ...
-class ze_rtas_parallel_operation_exp_handle_t(Handle): ...
+class ze_rtas_builder_exp_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_rtas_parallel_operation_exp_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
 class ze_rtas_builder_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_rtas_builder_exp_version_t builderVersion; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     builderVersion: Member[ze_rtas_builder_exp_version_t, int]
     def __init__(self, builderVersion: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_rtas_builder_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_rtas_builder_exp_flags_t flags; size_t rtasBufferSizeBytesExpected; size_t rtasBufferSizeBytesMaxRequired; size_t scratchBufferSizeBytes; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_rtas_builder_exp_flags_t, int]
@@ -4301,12 +5341,18 @@ class ze_rtas_builder_exp_properties_t(Struct):
     scratchBufferSizeBytes: Member[int, int]
     def __init__(self, flags: int = ..., rtasBufferSizeBytesExpected: int = ..., rtasBufferSizeBytesMaxRequired: int = ..., scratchBufferSizeBytes: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_rtas_parallel_operation_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_rtas_parallel_operation_exp_flags_t flags; uint32_t maxConcurrency; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_rtas_parallel_operation_exp_flags_t, int]
     maxConcurrency: Member[int, int]
     def __init__(self, flags: int = ..., maxConcurrency: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_rtas_device_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_rtas_device_exp_flags_t flags; ze_rtas_format_exp_t rtasFormat; uint32_t rtasBufferAlignment; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_rtas_device_exp_flags_t, int]
@@ -4314,11 +5360,17 @@ class ze_rtas_device_exp_properties_t(Struct):
     rtasBufferAlignment: Member[int, int]
     def __init__(self, flags: int = ..., rtasFormat: int = ..., rtasBufferAlignment: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_rtas_float3_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { float x; float y; float z; }"""
     x: Member[float, float]
     y: Member[float, float]
     z: Member[float, float]
     def __init__(self, x: float = ..., y: float = ..., z: float = ...) -> None: ...
 class ze_rtas_transform_float3x4_column_major_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { float vx_x; float vx_y; float vx_z; float vy_x; float vy_y; float vy_z; float vz_x; float vz_y; float vz_z; float p_x; float p_y; float p_z; }"""
     vx_x: Member[float, float]
     vx_y: Member[float, float]
     vx_z: Member[float, float]
@@ -4333,6 +5385,9 @@ class ze_rtas_transform_float3x4_column_major_exp_t(Struct):
     p_z: Member[float, float]
     def __init__(self, vx_x: float = ..., vx_y: float = ..., vx_z: float = ..., vy_x: float = ..., vy_y: float = ..., vy_z: float = ..., vz_x: float = ..., vz_y: float = ..., vz_z: float = ..., p_x: float = ..., p_y: float = ..., p_z: float = ...) -> None: ...
 class ze_rtas_transform_float3x4_aligned_column_major_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { float vx_x; float vx_y; float vx_z; float pad0; float vy_x; float vy_y; float vy_z; float pad1; float vz_x; float vz_y; float vz_z; float pad2; float p_x; float p_y; float p_z; float pad3; }"""
     vx_x: Member[float, float]
     vx_y: Member[float, float]
     vx_z: Member[float, float]
@@ -4351,6 +5406,9 @@ class ze_rtas_transform_float3x4_aligned_column_major_exp_t(Struct):
     pad3: Member[float, float]
     def __init__(self, vx_x: float = ..., vx_y: float = ..., vx_z: float = ..., pad0: float = ..., vy_x: float = ..., vy_y: float = ..., vy_z: float = ..., pad1: float = ..., vz_x: float = ..., vz_y: float = ..., vz_z: float = ..., pad2: float = ..., p_x: float = ..., p_y: float = ..., p_z: float = ..., pad3: float = ...) -> None: ...
 class ze_rtas_transform_float3x4_row_major_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { float vx_x; float vy_x; float vz_x; float p_x; float vx_y; float vy_y; float vz_y; float p_y; float vx_z; float vy_z; float vz_z; float p_z; }"""
     vx_x: Member[float, float]
     vy_x: Member[float, float]
     vz_x: Member[float, float]
@@ -4365,24 +5423,39 @@ class ze_rtas_transform_float3x4_row_major_exp_t(Struct):
     p_z: Member[float, float]
     def __init__(self, vx_x: float = ..., vy_x: float = ..., vz_x: float = ..., p_x: float = ..., vx_y: float = ..., vy_y: float = ..., vz_y: float = ..., p_y: float = ..., vx_z: float = ..., vy_z: float = ..., vz_z: float = ..., p_z: float = ...) -> None: ...
 class ze_rtas_aabb_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_float3_exp_t lower; ze_rtas_float3_exp_t upper; }"""
     lower: Member[ze_rtas_float3_exp_t, ze_rtas_float3_exp_t]
     upper: Member[ze_rtas_float3_exp_t, ze_rtas_float3_exp_t]
     def __init__(self, lower: ze_rtas_float3_exp_t = ..., upper: ze_rtas_float3_exp_t = ...) -> None: ...
 class ze_rtas_triangle_indices_uint32_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t v0; uint32_t v1; uint32_t v2; }"""
     v0: Member[int, int]
     v1: Member[int, int]
     v2: Member[int, int]
     def __init__(self, v0: int = ..., v1: int = ..., v2: int = ...) -> None: ...
 class ze_rtas_quad_indices_uint32_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t v0; uint32_t v1; uint32_t v2; uint32_t v3; }"""
     v0: Member[int, int]
     v1: Member[int, int]
     v2: Member[int, int]
     v3: Member[int, int]
     def __init__(self, v0: int = ..., v1: int = ..., v2: int = ..., v3: int = ...) -> None: ...
 class ze_rtas_builder_geometry_info_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_exp_t geometryType; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_exp_t, int]
     def __init__(self, geometryType: int = ...) -> None: ...
 class ze_rtas_builder_triangles_geometry_info_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_exp_t geometryType; ze_rtas_builder_packed_geometry_exp_flags_t geometryFlags; uint8_t geometryMask; ze_rtas_builder_packed_input_data_format_exp_t triangleFormat; ze_rtas_builder_packed_input_data_format_exp_t vertexFormat; uint32_t triangleCount; uint32_t vertexCount; uint32_t triangleStride; uint32_t vertexStride; void* pTriangleBuffer; void* pVertexBuffer; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_exp_t, int]
     geometryFlags: Member[ze_rtas_builder_packed_geometry_exp_flags_t, int]
     geometryMask: Member[int, int]
@@ -4396,6 +5469,9 @@ class ze_rtas_builder_triangles_geometry_info_exp_t(Struct):
     pVertexBuffer: Member[int, _Address | None]
     def __init__(self, geometryType: int = ..., geometryFlags: int = ..., geometryMask: int = ..., triangleFormat: int = ..., vertexFormat: int = ..., triangleCount: int = ..., vertexCount: int = ..., triangleStride: int = ..., vertexStride: int = ..., pTriangleBuffer: _Address | None = ..., pVertexBuffer: _Address | None = ...) -> None: ...
 class ze_rtas_builder_quads_geometry_info_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_exp_t geometryType; ze_rtas_builder_packed_geometry_exp_flags_t geometryFlags; uint8_t geometryMask; ze_rtas_builder_packed_input_data_format_exp_t quadFormat; ze_rtas_builder_packed_input_data_format_exp_t vertexFormat; uint32_t quadCount; uint32_t vertexCount; uint32_t quadStride; uint32_t vertexStride; void* pQuadBuffer; void* pVertexBuffer; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_exp_t, int]
     geometryFlags: Member[ze_rtas_builder_packed_geometry_exp_flags_t, int]
     geometryMask: Member[int, int]
@@ -4409,6 +5485,9 @@ class ze_rtas_builder_quads_geometry_info_exp_t(Struct):
     pVertexBuffer: Member[int, _Address | None]
     def __init__(self, geometryType: int = ..., geometryFlags: int = ..., geometryMask: int = ..., quadFormat: int = ..., vertexFormat: int = ..., quadCount: int = ..., vertexCount: int = ..., quadStride: int = ..., vertexStride: int = ..., pQuadBuffer: _Address | None = ..., pVertexBuffer: _Address | None = ...) -> None: ...
 class ze_rtas_geometry_aabbs_exp_cb_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t primID; uint32_t primIDCount; void* pGeomUserPtr; void* pBuildUserPtr; ze_rtas_aabb_exp_t* pBoundsOut; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     primID: Member[int, int]
@@ -4419,6 +5498,9 @@ class ze_rtas_geometry_aabbs_exp_cb_params_t(Struct):
     def __init__(self, primID: int = ..., primIDCount: int = ..., pGeomUserPtr: _Address | None = ..., pBuildUserPtr: _Address | None = ..., pBoundsOut: ze_rtas_aabb_exp_t | int | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 ze_rtas_geometry_aabbs_cb_exp_t = Callable[[ze_rtas_geometry_aabbs_exp_cb_params_t], None]
 class ze_rtas_builder_procedural_geometry_info_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_exp_t geometryType; ze_rtas_builder_packed_geometry_exp_flags_t geometryFlags; uint8_t geometryMask; uint8_t reserved; uint32_t primCount; ze_rtas_geometry_aabbs_cb_exp_t pfnGetBoundsCb; void* pGeomUserPtr; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_exp_t, int]
     geometryFlags: Member[ze_rtas_builder_packed_geometry_exp_flags_t, int]
     geometryMask: Member[int, int]
@@ -4428,6 +5510,9 @@ class ze_rtas_builder_procedural_geometry_info_exp_t(Struct):
     pGeomUserPtr: Member[int, _Address | None]
     def __init__(self, geometryType: int = ..., geometryFlags: int = ..., geometryMask: int = ..., reserved: int = ..., primCount: int = ..., pfnGetBoundsCb: ze_rtas_geometry_aabbs_cb_exp_t | int | None = ..., pGeomUserPtr: _Address | None = ...) -> None: ...
 class ze_rtas_builder_instance_geometry_info_exp_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_exp_t geometryType; ze_rtas_builder_packed_instance_exp_flags_t instanceFlags; uint8_t geometryMask; ze_rtas_builder_packed_input_data_format_exp_t transformFormat; uint32_t instanceUserID; void* pTransform; ze_rtas_aabb_exp_t* pBounds; void* pAccelerationStructure; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_exp_t, int]
     instanceFlags: Member[ze_rtas_builder_packed_instance_exp_flags_t, int]
     geometryMask: Member[int, int]
@@ -4438,6 +5523,9 @@ class ze_rtas_builder_instance_geometry_info_exp_t(Struct):
     pAccelerationStructure: Member[int, _Address | None]
     def __init__(self, geometryType: int = ..., instanceFlags: int = ..., geometryMask: int = ..., transformFormat: int = ..., instanceUserID: int = ..., pTransform: _Address | None = ..., pBounds: ze_rtas_aabb_exp_t | int | None = ..., pAccelerationStructure: _Address | None = ...) -> None: ...
 class ze_rtas_builder_build_op_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_rtas_format_exp_t rtasFormat; ze_rtas_builder_build_quality_hint_exp_t buildQuality; ze_rtas_builder_build_op_exp_flags_t buildFlags; const ze_rtas_builder_geometry_info_exp_t** ppGeometries; uint32_t numGeometries; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     rtasFormat: Member[ze_rtas_format_exp_t, int]
@@ -4446,16 +5534,44 @@ class ze_rtas_builder_build_op_exp_desc_t(Struct):
     ppGeometries: Member[tuple[Any, ...] | None, Sequence[Struct | int | None] | None]
     numGeometries: Member[int, int]
     def __init__(self, rtasFormat: int = ..., buildQuality: int = ..., buildFlags: int = ..., ppGeometries: Sequence[Struct | int | None] | None = ..., numGeometries: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeRTASBuilderCreateExp(hDriver: int, pDescriptor: ze_rtas_builder_exp_desc_t | int) -> ze_rtas_builder_exp_handle_t: ...
-def zeRTASBuilderGetBuildPropertiesExp(hBuilder: int, pBuildOpDescriptor: ze_rtas_builder_build_op_exp_desc_t | int, pProperties: ze_rtas_builder_exp_properties_t | None = None) -> ze_rtas_builder_exp_properties_t: ...
-def zeDriverRTASFormatCompatibilityCheckExp(hDriver: int, rtasFormatA: int, rtasFormatB: int) -> None: ...
-def zeRTASBuilderBuildExp(hBuilder: int, pBuildOpDescriptor: ze_rtas_builder_build_op_exp_desc_t | int, pScratchBuffer: _Address, scratchBufferSizeBytes: int, pRtasBuffer: _Address, rtasBufferSizeBytes: int, hParallelOperation: int | None = None, pBuildUserPtr: _Address | None = None, pBounds: ze_rtas_aabb_exp_t | None = None) -> tuple[ze_result_t, ze_rtas_aabb_exp_t, int]: ...
-def zeRTASBuilderDestroyExp(hBuilder: int) -> None: ...
-def zeRTASParallelOperationCreateExp(hDriver: int) -> ze_rtas_parallel_operation_exp_handle_t: ...
-def zeRTASParallelOperationGetPropertiesExp(hParallelOperation: int, pProperties: ze_rtas_parallel_operation_exp_properties_t | None = None) -> ze_rtas_parallel_operation_exp_properties_t: ...
-def zeRTASParallelOperationJoinExp(hParallelOperation: int) -> ze_result_t: ...
-def zeRTASParallelOperationDestroyExp(hParallelOperation: int) -> None: ...
+def zeRTASBuilderCreateExp(hDriver: int, pDescriptor: ze_rtas_builder_exp_desc_t | int) -> ze_rtas_builder_exp_handle_t:
+    """ze_result_t zeRTASBuilderCreateExp(ze_driver_handle_t hDriver, const ze_rtas_builder_exp_desc_t* pDescriptor, ze_rtas_builder_exp_handle_t* phBuilder)
+
+    Returns phBuilder."""
+def zeRTASBuilderGetBuildPropertiesExp(hBuilder: int, pBuildOpDescriptor: ze_rtas_builder_build_op_exp_desc_t | int, pProperties: ze_rtas_builder_exp_properties_t | None = None) -> ze_rtas_builder_exp_properties_t:
+    """ze_result_t zeRTASBuilderGetBuildPropertiesExp(ze_rtas_builder_exp_handle_t hBuilder, const ze_rtas_builder_build_op_exp_desc_t* pBuildOpDescriptor, ze_rtas_builder_exp_properties_t* pProperties)
+
+    Returns pProperties."""
+def zeDriverRTASFormatCompatibilityCheckExp(hDriver: int, rtasFormatA: int, rtasFormatB: int) -> None:
+    """ze_result_t zeDriverRTASFormatCompatibilityCheckExp(ze_driver_handle_t hDriver, ze_rtas_format_exp_t rtasFormatA, ze_rtas_format_exp_t rtasFormatB)
+
+    Returns None."""
+def zeRTASBuilderBuildExp(hBuilder: int, pBuildOpDescriptor: ze_rtas_builder_build_op_exp_desc_t | int, pScratchBuffer: _Address, scratchBufferSizeBytes: int, pRtasBuffer: _Address, rtasBufferSizeBytes: int, hParallelOperation: int | None = None, pBuildUserPtr: _Address | None = None, pBounds: ze_rtas_aabb_exp_t | None = None) -> tuple[ze_result_t, ze_rtas_aabb_exp_t, int]:
+    """ze_result_t zeRTASBuilderBuildExp(ze_rtas_builder_exp_handle_t hBuilder, const ze_rtas_builder_build_op_exp_desc_t* pBuildOpDescriptor, void* pScratchBuffer, size_t scratchBufferSizeBytes, void* pRtasBuffer, size_t rtasBufferSizeBytes, ze_rtas_parallel_operation_exp_handle_t hParallelOperation, void* pBuildUserPtr, ze_rtas_aabb_exp_t* pBounds, size_t* pRtasBufferSizeBytes)
+
+    Returns the result, pBounds, pRtasBufferSizeBytes."""
+def zeRTASBuilderDestroyExp(hBuilder: int) -> None:
+    """ze_result_t zeRTASBuilderDestroyExp(ze_rtas_builder_exp_handle_t hBuilder)
+
+    Returns None."""
+def zeRTASParallelOperationCreateExp(hDriver: int) -> ze_rtas_parallel_operation_exp_handle_t:
+    """ze_result_t zeRTASParallelOperationCreateExp(ze_driver_handle_t hDriver, ze_rtas_parallel_operation_exp_handle_t* phParallelOperation)
+
+    Returns phParallelOperation."""
+def zeRTASParallelOperationGetPropertiesExp(hParallelOperation: int, pProperties: ze_rtas_parallel_operation_exp_properties_t | None = None) -> ze_rtas_parallel_operation_exp_properties_t:
+    """ze_result_t zeRTASParallelOperationGetPropertiesExp(ze_rtas_parallel_operation_exp_handle_t hParallelOperation, ze_rtas_parallel_operation_exp_properties_t* pProperties)
+
+    Returns pProperties."""
+def zeRTASParallelOperationJoinExp(hParallelOperation: int) -> ze_result_t:
+    """ze_result_t zeRTASParallelOperationJoinExp(ze_rtas_parallel_operation_exp_handle_t hParallelOperation)
+
+    Returns the result."""
+def zeRTASParallelOperationDestroyExp(hParallelOperation: int) -> None:
+    """ze_result_t zeRTASParallelOperationDestroyExp(ze_rtas_parallel_operation_exp_handle_t hParallelOperation)
+
+    Returns None."""
 class ze_event_pool_counter_based_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_EVENT_POOL_COUNTER_BASED_EXP_VERSION_1_0 = 65536
     ZE_EVENT_POOL_COUNTER_BASED_EXP_VERSION_CURRENT = 65536
 ZE_EVENT_POOL_COUNTER_BASED_EXP_VERSION_1_0: Final[ze_event_pool_counter_based_exp_version_t]
@@ -4463,17 +5579,22 @@ ZE_EVENT_POOL_COUNTER_BASED_EXP_VERSION_CURRENT: Final[ze_event_pool_counter_bas
 ZE_EVENT_POOL_COUNTER_BASED_EXP_VERSION_FORCE_UINT32: Final[int]
 ze_event_pool_counter_based_exp_flags_t = ze_event_pool_counter_based_exp_flag_t
 class ze_event_pool_counter_based_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_EVENT_POOL_COUNTER_BASED_EXP_FLAG_IMMEDIATE = 1
     ZE_EVENT_POOL_COUNTER_BASED_EXP_FLAG_NON_IMMEDIATE = 2
 ZE_EVENT_POOL_COUNTER_BASED_EXP_FLAG_IMMEDIATE: Final[ze_event_pool_counter_based_exp_flag_t]
 ZE_EVENT_POOL_COUNTER_BASED_EXP_FLAG_NON_IMMEDIATE: Final[ze_event_pool_counter_based_exp_flag_t]
 ZE_EVENT_POOL_COUNTER_BASED_EXP_FLAG_FORCE_UINT32: Final[int]
 class ze_event_pool_counter_based_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_event_pool_counter_based_exp_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_event_pool_counter_based_exp_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_bindless_image_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_BINDLESS_IMAGE_EXP_VERSION_1_0 = 65536
     ZE_BINDLESS_IMAGE_EXP_VERSION_CURRENT = 65536
 ZE_BINDLESS_IMAGE_EXP_VERSION_1_0: Final[ze_bindless_image_exp_version_t]
@@ -4481,57 +5602,91 @@ ZE_BINDLESS_IMAGE_EXP_VERSION_CURRENT: Final[ze_bindless_image_exp_version_t]
 ZE_BINDLESS_IMAGE_EXP_VERSION_FORCE_UINT32: Final[int]
 ze_image_bindless_exp_flags_t = ze_image_bindless_exp_flag_t
 class ze_image_bindless_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_IMAGE_BINDLESS_EXP_FLAG_BINDLESS = 1
     ZE_IMAGE_BINDLESS_EXP_FLAG_SAMPLED_IMAGE = 2
 ZE_IMAGE_BINDLESS_EXP_FLAG_BINDLESS: Final[ze_image_bindless_exp_flag_t]
 ZE_IMAGE_BINDLESS_EXP_FLAG_SAMPLED_IMAGE: Final[ze_image_bindless_exp_flag_t]
 ZE_IMAGE_BINDLESS_EXP_FLAG_FORCE_UINT32: Final[int]
 class ze_image_bindless_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_image_bindless_exp_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_image_bindless_exp_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_image_pitched_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; void* ptr; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     ptr: Member[int, _Address | None]
     def __init__(self, ptr: _Address | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_device_pitched_alloc_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; size_t maxImageLinearWidth; size_t maxImageLinearHeight; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     maxImageLinearWidth: Member[int, int]
     maxImageLinearHeight: Member[int, int]
     def __init__(self, maxImageLinearWidth: int = ..., maxImageLinearHeight: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_pitched_alloc_2dimage_linear_pitch_exp_info_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; size_t pitchAlign; size_t maxSupportedPitch; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     pitchAlign: Member[int, int]
     maxSupportedPitch: Member[int, int]
     def __init__(self, pitchAlign: int = ..., maxSupportedPitch: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeMemGetPitchFor2dImage(hContext: int, hDevice: int, imageWidth: int, imageHeight: int, elementSizeInBytes: int) -> int: ...
-def zeImageGetDeviceOffsetExp(hImage: int) -> int: ...
+def zeMemGetPitchFor2dImage(hContext: int, hDevice: int, imageWidth: int, imageHeight: int, elementSizeInBytes: int) -> int:
+    """ze_result_t zeMemGetPitchFor2dImage(ze_context_handle_t hContext, ze_device_handle_t hDevice, size_t imageWidth, size_t imageHeight, unsigned int elementSizeInBytes, size_t* rowPitch)
+
+    Returns rowPitch."""
+def zeImageGetDeviceOffsetExp(hImage: int) -> int:
+    """ze_result_t zeImageGetDeviceOffsetExp(ze_image_handle_t hImage, uint64_t* pDeviceOffset)
+
+    Returns pDeviceOffset."""
 class ze_custom_pitch_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; size_t rowPitch; size_t slicePitch; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     rowPitch: Member[int, int]
     slicePitch: Member[int, int]
     def __init__(self, rowPitch: int = ..., slicePitch: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_command_list_clone_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_COMMAND_LIST_CLONE_EXP_VERSION_1_0 = 65536
     ZE_COMMAND_LIST_CLONE_EXP_VERSION_CURRENT = 65536
 ZE_COMMAND_LIST_CLONE_EXP_VERSION_1_0: Final[ze_command_list_clone_exp_version_t]
 ZE_COMMAND_LIST_CLONE_EXP_VERSION_CURRENT: Final[ze_command_list_clone_exp_version_t]
 ZE_COMMAND_LIST_CLONE_EXP_VERSION_FORCE_UINT32: Final[int]
-def zeCommandListCreateCloneExp(hCommandList: int) -> ze_command_list_handle_t: ...
+def zeCommandListCreateCloneExp(hCommandList: int) -> ze_command_list_handle_t:
+    """ze_result_t zeCommandListCreateCloneExp(ze_command_list_handle_t hCommandList, ze_command_list_handle_t* phClonedCommandList)
+
+    Returns phClonedCommandList."""
 class ze_immediate_command_list_append_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_VERSION_1_0 = 65536
     ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_VERSION_CURRENT = 65536
 ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_VERSION_1_0: Final[ze_immediate_command_list_append_exp_version_t]
 ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_VERSION_CURRENT: Final[ze_immediate_command_list_append_exp_version_t]
 ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_VERSION_FORCE_UINT32: Final[int]
-def zeCommandListImmediateAppendCommandListsExp(hCommandListImmediate: int, phCommandLists: Sequence[int], hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListImmediateAppendCommandListsWithParameters(hCommandListImmediate: int, phCommandLists: Sequence[int], pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
+def zeCommandListImmediateAppendCommandListsExp(hCommandListImmediate: int, phCommandLists: Sequence[int], hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListImmediateAppendCommandListsExp(ze_command_list_handle_t hCommandListImmediate, uint32_t numCommandLists, ze_command_list_handle_t* phCommandLists, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListImmediateAppendCommandListsWithParameters(hCommandListImmediate: int, phCommandLists: Sequence[int], pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListImmediateAppendCommandListsWithParameters(ze_command_list_handle_t hCommandListImmediate, uint32_t numCommandLists, ze_command_list_handle_t* phCommandLists, const void* pNext, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
 class ze_mutable_command_list_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_MUTABLE_COMMAND_LIST_EXP_VERSION_1_0 = 65536
     ZE_MUTABLE_COMMAND_LIST_EXP_VERSION_1_1 = 65537
     ZE_MUTABLE_COMMAND_LIST_EXP_VERSION_CURRENT = 65537
@@ -4541,6 +5696,7 @@ ZE_MUTABLE_COMMAND_LIST_EXP_VERSION_CURRENT: Final[ze_mutable_command_list_exp_v
 ZE_MUTABLE_COMMAND_LIST_EXP_VERSION_FORCE_UINT32: Final[int]
 ze_mutable_command_exp_flags_t = ze_mutable_command_exp_flag_t
 class ze_mutable_command_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS = 1
     ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT = 2
     ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE = 4
@@ -4559,32 +5715,48 @@ ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION: Final[ze_mutable_command_exp_fla
 ZE_MUTABLE_COMMAND_EXP_FLAG_GRAPH_ARGUMENTS: Final[ze_mutable_command_exp_flag_t]
 ZE_MUTABLE_COMMAND_EXP_FLAG_FORCE_UINT32: Final[int]
 class ze_mutable_command_id_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_mutable_command_exp_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_mutable_command_exp_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 ze_mutable_command_list_exp_flags_t = ze_mutable_command_list_exp_flag_t
 class ze_mutable_command_list_exp_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_MUTABLE_COMMAND_LIST_EXP_FLAG_RESERVED = 1
 ZE_MUTABLE_COMMAND_LIST_EXP_FLAG_RESERVED: Final[ze_mutable_command_list_exp_flag_t]
 ZE_MUTABLE_COMMAND_LIST_EXP_FLAG_FORCE_UINT32: Final[int]
 class ze_mutable_command_list_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_mutable_command_list_exp_flags_t mutableCommandListFlags; ze_mutable_command_exp_flags_t mutableCommandFlags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     mutableCommandListFlags: Member[ze_mutable_command_list_exp_flags_t, int]
     mutableCommandFlags: Member[ze_mutable_command_exp_flags_t, int]
     def __init__(self, mutableCommandListFlags: int = ..., mutableCommandFlags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_mutable_command_list_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_mutable_command_list_exp_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_mutable_command_list_exp_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_mutable_commands_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint32_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[int, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_mutable_kernel_argument_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t commandId; uint32_t argIndex; size_t argSize; const void* pArgValue; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     commandId: Member[int, int]
@@ -4593,12 +5765,18 @@ class ze_mutable_kernel_argument_exp_desc_t(Struct):
     pArgValue: Member[int, _Value | None]
     def __init__(self, commandId: int = ..., argIndex: int = ..., argSize: int = ..., pArgValue: _Value | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_mutable_group_count_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t commandId; const ze_group_count_t* pGroupCount; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     commandId: Member[int, int]
     pGroupCount: Member[ze_group_count_t | None, ze_group_count_t | int | None]
     def __init__(self, commandId: int = ..., pGroupCount: ze_group_count_t | int | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_mutable_group_size_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t commandId; uint32_t groupSizeX; uint32_t groupSizeY; uint32_t groupSizeZ; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     commandId: Member[int, int]
@@ -4607,6 +5785,9 @@ class ze_mutable_group_size_exp_desc_t(Struct):
     groupSizeZ: Member[int, int]
     def __init__(self, commandId: int = ..., groupSizeX: int = ..., groupSizeY: int = ..., groupSizeZ: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_mutable_global_offset_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t commandId; uint32_t offsetX; uint32_t offsetY; uint32_t offsetZ; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     commandId: Member[int, int]
@@ -4615,27 +5796,56 @@ class ze_mutable_global_offset_exp_desc_t(Struct):
     offsetZ: Member[int, int]
     def __init__(self, commandId: int = ..., offsetX: int = ..., offsetY: int = ..., offsetZ: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_mutable_graph_argument_exp_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t commandId; uint32_t argIndex; const void* pArgValue; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     commandId: Member[int, int]
     argIndex: Member[int, int]
     pArgValue: Member[int, _Value | None]
     def __init__(self, commandId: int = ..., argIndex: int = ..., pArgValue: _Value | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeCommandListGetNextCommandIdExp(hCommandList: int, desc: ze_mutable_command_id_exp_desc_t | int) -> int: ...
-def zeCommandListGetNextCommandIdWithKernelsExp(hCommandList: int, desc: ze_mutable_command_id_exp_desc_t | int, phKernels: Sequence[int] | None = None) -> int: ...
-def zeCommandListUpdateMutableCommandsExp(hCommandList: int, desc: ze_mutable_commands_exp_desc_t | int) -> None: ...
-def zeCommandListIsMutableExp(hCommandList: int) -> bool: ...
-def zeCommandListUpdateMutableCommandSignalEventExp(hCommandList: int, commandId: int, hSignalEvent: int | None = None) -> None: ...
-def zeCommandListUpdateMutableCommandWaitEventsExp(hCommandList: int, commandId: int, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListUpdateMutableCommandKernelsExp(hCommandList: int, pCommandId: Sequence[int], phKernels: Sequence[int]) -> None: ...
+def zeCommandListGetNextCommandIdExp(hCommandList: int, desc: ze_mutable_command_id_exp_desc_t | int) -> int:
+    """ze_result_t zeCommandListGetNextCommandIdExp(ze_command_list_handle_t hCommandList, const ze_mutable_command_id_exp_desc_t* desc, uint64_t* pCommandId)
+
+    Returns pCommandId."""
+def zeCommandListGetNextCommandIdWithKernelsExp(hCommandList: int, desc: ze_mutable_command_id_exp_desc_t | int, phKernels: Sequence[int] | None = None) -> int:
+    """ze_result_t zeCommandListGetNextCommandIdWithKernelsExp(ze_command_list_handle_t hCommandList, const ze_mutable_command_id_exp_desc_t* desc, uint32_t numKernels, ze_kernel_handle_t* phKernels, uint64_t* pCommandId)
+
+    Returns pCommandId."""
+def zeCommandListUpdateMutableCommandsExp(hCommandList: int, desc: ze_mutable_commands_exp_desc_t | int) -> None:
+    """ze_result_t zeCommandListUpdateMutableCommandsExp(ze_command_list_handle_t hCommandList, const ze_mutable_commands_exp_desc_t* desc)
+
+    Returns None."""
+def zeCommandListIsMutableExp(hCommandList: int) -> bool:
+    """ze_result_t zeCommandListIsMutableExp(ze_command_list_handle_t hCommandList, ze_bool_t* pIsMutable)
+
+    Returns pIsMutable."""
+def zeCommandListUpdateMutableCommandSignalEventExp(hCommandList: int, commandId: int, hSignalEvent: int | None = None) -> None:
+    """ze_result_t zeCommandListUpdateMutableCommandSignalEventExp(ze_command_list_handle_t hCommandList, uint64_t commandId, ze_event_handle_t hSignalEvent)
+
+    Returns None."""
+def zeCommandListUpdateMutableCommandWaitEventsExp(hCommandList: int, commandId: int, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListUpdateMutableCommandWaitEventsExp(ze_command_list_handle_t hCommandList, uint64_t commandId, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListUpdateMutableCommandKernelsExp(hCommandList: int, pCommandId: Sequence[int], phKernels: Sequence[int]) -> None:
+    """ze_result_t zeCommandListUpdateMutableCommandKernelsExp(ze_command_list_handle_t hCommandList, uint32_t numKernels, uint64_t* pCommandId, ze_kernel_handle_t* phKernels)
+
+    Returns None."""
 class ze_kernel_get_binary_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_KERNEL_GET_BINARY_EXP_VERSION_1_0 = 65536
     ZE_KERNEL_GET_BINARY_EXP_VERSION_CURRENT = 65536
 ZE_KERNEL_GET_BINARY_EXP_VERSION_1_0: Final[ze_kernel_get_binary_exp_version_t]
 ZE_KERNEL_GET_BINARY_EXP_VERSION_CURRENT: Final[ze_kernel_get_binary_exp_version_t]
 ZE_KERNEL_GET_BINARY_EXP_VERSION_FORCE_UINT32: Final[int]
-def zeKernelGetBinaryExp(hKernel: int, pKernelBinary: int | None = None) -> bytes: ...
+def zeKernelGetBinaryExp(hKernel: int, pKernelBinary: int | None = None) -> bytes:
+    """ze_result_t zeKernelGetBinaryExp(ze_kernel_handle_t hKernel, size_t* pSize, uint8_t* pKernelBinary)
+
+    Returns pKernelBinary."""
 class ze_driver_ddi_handles_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DRIVER_DDI_HANDLES_EXT_VERSION_1_0 = 65536
     ZE_DRIVER_DDI_HANDLES_EXT_VERSION_1_1 = 65537
     ZE_DRIVER_DDI_HANDLES_EXT_VERSION_CURRENT = 65537
@@ -4645,23 +5855,30 @@ ZE_DRIVER_DDI_HANDLES_EXT_VERSION_CURRENT: Final[ze_driver_ddi_handles_ext_versi
 ZE_DRIVER_DDI_HANDLES_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_driver_ddi_handle_ext_flags_t = ze_driver_ddi_handle_ext_flag_t
 class ze_driver_ddi_handle_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_DRIVER_DDI_HANDLE_EXT_FLAG_DDI_HANDLE_EXT_SUPPORTED = 1
 ZE_DRIVER_DDI_HANDLE_EXT_FLAG_DDI_HANDLE_EXT_SUPPORTED: Final[ze_driver_ddi_handle_ext_flag_t]
 ZE_DRIVER_DDI_HANDLE_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_driver_ddi_handles_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_driver_ddi_handle_ext_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_driver_ddi_handle_ext_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_external_semaphore_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_EXTERNAL_SEMAPHORE_EXT_VERSION_1_0 = 65536
     ZE_EXTERNAL_SEMAPHORE_EXT_VERSION_CURRENT = 65536
 ZE_EXTERNAL_SEMAPHORE_EXT_VERSION_1_0: Final[ze_external_semaphore_ext_version_t]
 ZE_EXTERNAL_SEMAPHORE_EXT_VERSION_CURRENT: Final[ze_external_semaphore_ext_version_t]
 ZE_EXTERNAL_SEMAPHORE_EXT_VERSION_FORCE_UINT32: Final[int]
-class ze_external_semaphore_ext_handle_t(Handle): ...
+class ze_external_semaphore_ext_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
 ze_external_semaphore_ext_flags_t = ze_external_semaphore_ext_flag_t
 class ze_external_semaphore_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD = 1
     ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32 = 2
     ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32_KMT = 4
@@ -4682,47 +5899,79 @@ ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_VK_TIMELINE_SEMAPHORE_FD: Final[ze_external_semap
 ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_VK_TIMELINE_SEMAPHORE_WIN32: Final[ze_external_semaphore_ext_flag_t]
 ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_external_semaphore_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_external_semaphore_ext_flags_t flags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_external_semaphore_ext_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_external_semaphore_win32_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; void* handle; const char* name; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     handle: Member[int, _Address | None]
     name: Member[str | None, _Text | None]
     def __init__(self, handle: _Address | None = ..., name: _Text | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_external_semaphore_fd_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; int fd; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     fd: Member[int, int]
     def __init__(self, fd: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_external_semaphore_signal_params_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t value; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     value: Member[int, int]
     def __init__(self, value: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_external_semaphore_wait_params_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; uint64_t value; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     value: Member[int, int]
     def __init__(self, value: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceImportExternalSemaphoreExt(hDevice: int, desc: ze_external_semaphore_ext_desc_t | int) -> ze_external_semaphore_ext_handle_t: ...
-def zeDeviceReleaseExternalSemaphoreExt(hSemaphore: int) -> None: ...
-def zeCommandListAppendSignalExternalSemaphoreExt(hCommandList: int, phSemaphores: Sequence[int], signalParams: Sequence[ze_external_semaphore_signal_params_ext_t], hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeCommandListAppendWaitExternalSemaphoreExt(hCommandList: int, phSemaphores: Sequence[int], waitParams: Sequence[ze_external_semaphore_wait_params_ext_t], hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
+def zeDeviceImportExternalSemaphoreExt(hDevice: int, desc: ze_external_semaphore_ext_desc_t | int) -> ze_external_semaphore_ext_handle_t:
+    """ze_result_t zeDeviceImportExternalSemaphoreExt(ze_device_handle_t hDevice, const ze_external_semaphore_ext_desc_t* desc, ze_external_semaphore_ext_handle_t* phSemaphore)
+
+    Returns phSemaphore."""
+def zeDeviceReleaseExternalSemaphoreExt(hSemaphore: int) -> None:
+    """ze_result_t zeDeviceReleaseExternalSemaphoreExt(ze_external_semaphore_ext_handle_t hSemaphore)
+
+    Returns None."""
+def zeCommandListAppendSignalExternalSemaphoreExt(hCommandList: int, phSemaphores: Sequence[int], signalParams: Sequence[ze_external_semaphore_signal_params_ext_t], hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendSignalExternalSemaphoreExt(ze_command_list_handle_t hCommandList, uint32_t numSemaphores, ze_external_semaphore_ext_handle_t* phSemaphores, ze_external_semaphore_signal_params_ext_t* signalParams, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeCommandListAppendWaitExternalSemaphoreExt(hCommandList: int, phSemaphores: Sequence[int], waitParams: Sequence[ze_external_semaphore_wait_params_ext_t], hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendWaitExternalSemaphoreExt(ze_command_list_handle_t hCommandList, uint32_t numSemaphores, ze_external_semaphore_ext_handle_t* phSemaphores, ze_external_semaphore_wait_params_ext_t* waitParams, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
 class ze_device_cache_line_size_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_CACHE_LINE_SIZE_EXT_VERSION_1_0 = 65536
     ZE_DEVICE_CACHE_LINE_SIZE_EXT_VERSION_CURRENT = 65536
 ZE_DEVICE_CACHE_LINE_SIZE_EXT_VERSION_1_0: Final[ze_device_cache_line_size_ext_version_t]
 ZE_DEVICE_CACHE_LINE_SIZE_EXT_VERSION_CURRENT: Final[ze_device_cache_line_size_ext_version_t]
 ZE_DEVICE_CACHE_LINE_SIZE_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_device_cache_line_size_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; size_t cacheLineSize; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     cacheLineSize: Member[int, int]
     def __init__(self, cacheLineSize: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_rtas_builder_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_BUILDER_EXT_VERSION_1_0 = 65536
     ZE_RTAS_BUILDER_EXT_VERSION_CURRENT = 65536
 ZE_RTAS_BUILDER_EXT_VERSION_1_0: Final[ze_rtas_builder_ext_version_t]
@@ -4730,10 +5979,12 @@ ZE_RTAS_BUILDER_EXT_VERSION_CURRENT: Final[ze_rtas_builder_ext_version_t]
 ZE_RTAS_BUILDER_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_rtas_device_ext_flags_t = ze_rtas_device_ext_flag_t
 class ze_rtas_device_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_DEVICE_EXT_FLAG_RESERVED = 1
 ZE_RTAS_DEVICE_EXT_FLAG_RESERVED: Final[ze_rtas_device_ext_flag_t]
 ZE_RTAS_DEVICE_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_rtas_format_ext_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_FORMAT_EXT_INVALID = 0
     ZE_RTAS_FORMAT_EXT_MAX = 2147483646
 ZE_RTAS_FORMAT_EXT_INVALID: Final[ze_rtas_format_ext_t]
@@ -4741,22 +5992,26 @@ ZE_RTAS_FORMAT_EXT_MAX: Final[ze_rtas_format_ext_t]
 ZE_RTAS_FORMAT_EXT_FORCE_UINT32: Final[int]
 ze_rtas_builder_ext_flags_t = ze_rtas_builder_ext_flag_t
 class ze_rtas_builder_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_BUILDER_EXT_FLAG_RESERVED = 1
 ZE_RTAS_BUILDER_EXT_FLAG_RESERVED: Final[ze_rtas_builder_ext_flag_t]
 ZE_RTAS_BUILDER_EXT_FLAG_FORCE_UINT32: Final[int]
 ze_rtas_parallel_operation_ext_flags_t = ze_rtas_parallel_operation_ext_flag_t
 class ze_rtas_parallel_operation_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_PARALLEL_OPERATION_EXT_FLAG_RESERVED = 1
 ZE_RTAS_PARALLEL_OPERATION_EXT_FLAG_RESERVED: Final[ze_rtas_parallel_operation_ext_flag_t]
 ZE_RTAS_PARALLEL_OPERATION_EXT_FLAG_FORCE_UINT32: Final[int]
 ze_rtas_builder_geometry_ext_flags_t = ze_rtas_builder_geometry_ext_flag_t
 class ze_rtas_builder_geometry_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_BUILDER_GEOMETRY_EXT_FLAG_NON_OPAQUE = 1
 ZE_RTAS_BUILDER_GEOMETRY_EXT_FLAG_NON_OPAQUE: Final[ze_rtas_builder_geometry_ext_flag_t]
 ZE_RTAS_BUILDER_GEOMETRY_EXT_FLAG_FORCE_UINT32: Final[int]
 ze_rtas_builder_packed_geometry_ext_flags_t = ze_rtas_builder_geometry_ext_flag_t
 ze_rtas_builder_instance_ext_flags_t = ze_rtas_builder_instance_ext_flag_t
 class ze_rtas_builder_instance_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_BUILDER_INSTANCE_EXT_FLAG_TRIANGLE_CULL_DISABLE = 1
     ZE_RTAS_BUILDER_INSTANCE_EXT_FLAG_TRIANGLE_FRONT_COUNTERCLOCKWISE = 2
     ZE_RTAS_BUILDER_INSTANCE_EXT_FLAG_TRIANGLE_FORCE_OPAQUE = 4
@@ -4769,12 +6024,14 @@ ZE_RTAS_BUILDER_INSTANCE_EXT_FLAG_FORCE_UINT32: Final[int]
 ze_rtas_builder_packed_instance_ext_flags_t = ze_rtas_builder_instance_ext_flag_t
 ze_rtas_builder_build_op_ext_flags_t = ze_rtas_builder_build_op_ext_flag_t
 class ze_rtas_builder_build_op_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RTAS_BUILDER_BUILD_OP_EXT_FLAG_COMPACT = 1
     ZE_RTAS_BUILDER_BUILD_OP_EXT_FLAG_NO_DUPLICATE_ANYHIT_INVOCATION = 2
 ZE_RTAS_BUILDER_BUILD_OP_EXT_FLAG_COMPACT: Final[ze_rtas_builder_build_op_ext_flag_t]
 ZE_RTAS_BUILDER_BUILD_OP_EXT_FLAG_NO_DUPLICATE_ANYHIT_INVOCATION: Final[ze_rtas_builder_build_op_ext_flag_t]
 ZE_RTAS_BUILDER_BUILD_OP_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_rtas_builder_build_quality_hint_ext_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXT_LOW = 0
     ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXT_MEDIUM = 1
     ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXT_HIGH = 2
@@ -4783,6 +6040,7 @@ ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXT_MEDIUM: Final[ze_rtas_builder_build_quali
 ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXT_HIGH: Final[ze_rtas_builder_build_quality_hint_ext_t]
 ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXT_FORCE_UINT32: Final[int]
 class ze_rtas_builder_geometry_type_ext_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXT_TRIANGLES = 0
     ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXT_QUADS = 1
     ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXT_PROCEDURAL = 2
@@ -4794,6 +6052,7 @@ ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXT_INSTANCE: Final[ze_rtas_builder_geometry_type_
 ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXT_FORCE_UINT32: Final[int]
 ze_rtas_builder_packed_geometry_type_ext_t = ze_rtas_builder_geometry_type_ext_t
 class ze_rtas_builder_input_data_format_ext_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXT_FLOAT3 = 0
     ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXT_FLOAT3X4_COLUMN_MAJOR = 1
     ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXT_FLOAT3X4_ALIGNED_COLUMN_MAJOR = 2
@@ -4810,14 +6069,22 @@ ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXT_TRIANGLE_INDICES_UINT32: Final[ze_rtas_bui
 ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXT_QUAD_INDICES_UINT32: Final[ze_rtas_builder_input_data_format_ext_t]
 ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXT_FORCE_UINT32: Final[int]
 ze_rtas_builder_packed_input_data_format_ext_t = ze_rtas_builder_input_data_format_ext_t
-class ze_rtas_builder_ext_handle_t(Handle): ...
-class ze_rtas_parallel_operation_ext_handle_t(Handle): ...
+class ze_rtas_builder_ext_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
+class ze_rtas_parallel_operation_ext_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
 class ze_rtas_builder_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_rtas_builder_ext_version_t builderVersion; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     builderVersion: Member[ze_rtas_builder_ext_version_t, int]
     def __init__(self, builderVersion: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_rtas_builder_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_rtas_builder_ext_flags_t flags; size_t rtasBufferSizeBytesExpected; size_t rtasBufferSizeBytesMaxRequired; size_t scratchBufferSizeBytes; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_rtas_builder_ext_flags_t, int]
@@ -4826,12 +6093,18 @@ class ze_rtas_builder_ext_properties_t(Struct):
     scratchBufferSizeBytes: Member[int, int]
     def __init__(self, flags: int = ..., rtasBufferSizeBytesExpected: int = ..., rtasBufferSizeBytesMaxRequired: int = ..., scratchBufferSizeBytes: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_rtas_parallel_operation_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_rtas_parallel_operation_ext_flags_t flags; uint32_t maxConcurrency; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_rtas_parallel_operation_ext_flags_t, int]
     maxConcurrency: Member[int, int]
     def __init__(self, flags: int = ..., maxConcurrency: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_rtas_device_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_rtas_device_ext_flags_t flags; ze_rtas_format_ext_t rtasFormat; uint32_t rtasBufferAlignment; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[ze_rtas_device_ext_flags_t, int]
@@ -4839,11 +6112,17 @@ class ze_rtas_device_ext_properties_t(Struct):
     rtasBufferAlignment: Member[int, int]
     def __init__(self, flags: int = ..., rtasFormat: int = ..., rtasBufferAlignment: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_rtas_float3_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { float x; float y; float z; }"""
     x: Member[float, float]
     y: Member[float, float]
     z: Member[float, float]
     def __init__(self, x: float = ..., y: float = ..., z: float = ...) -> None: ...
 class ze_rtas_transform_float3x4_column_major_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { float vx_x; float vx_y; float vx_z; float vy_x; float vy_y; float vy_z; float vz_x; float vz_y; float vz_z; float p_x; float p_y; float p_z; }"""
     vx_x: Member[float, float]
     vx_y: Member[float, float]
     vx_z: Member[float, float]
@@ -4858,6 +6137,9 @@ class ze_rtas_transform_float3x4_column_major_ext_t(Struct):
     p_z: Member[float, float]
     def __init__(self, vx_x: float = ..., vx_y: float = ..., vx_z: float = ..., vy_x: float = ..., vy_y: float = ..., vy_z: float = ..., vz_x: float = ..., vz_y: float = ..., vz_z: float = ..., p_x: float = ..., p_y: float = ..., p_z: float = ...) -> None: ...
 class ze_rtas_transform_float3x4_aligned_column_major_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { float vx_x; float vx_y; float vx_z; float pad0; float vy_x; float vy_y; float vy_z; float pad1; float vz_x; float vz_y; float vz_z; float pad2; float p_x; float p_y; float p_z; float pad3; }"""
     vx_x: Member[float, float]
     vx_y: Member[float, float]
     vx_z: Member[float, float]
@@ -4876,6 +6158,9 @@ class ze_rtas_transform_float3x4_aligned_column_major_ext_t(Struct):
     pad3: Member[float, float]
     def __init__(self, vx_x: float = ..., vx_y: float = ..., vx_z: float = ..., pad0: float = ..., vy_x: float = ..., vy_y: float = ..., vy_z: float = ..., pad1: float = ..., vz_x: float = ..., vz_y: float = ..., vz_z: float = ..., pad2: float = ..., p_x: float = ..., p_y: float = ..., p_z: float = ..., pad3: float = ...) -> None: ...
 class ze_rtas_transform_float3x4_row_major_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { float vx_x; float vy_x; float vz_x; float p_x; float vx_y; float vy_y; float vz_y; float p_y; float vx_z; float vy_z; float vz_z; float p_z; }"""
     vx_x: Member[float, float]
     vy_x: Member[float, float]
     vz_x: Member[float, float]
@@ -4890,24 +6175,39 @@ class ze_rtas_transform_float3x4_row_major_ext_t(Struct):
     p_z: Member[float, float]
     def __init__(self, vx_x: float = ..., vy_x: float = ..., vz_x: float = ..., p_x: float = ..., vx_y: float = ..., vy_y: float = ..., vz_y: float = ..., p_y: float = ..., vx_z: float = ..., vy_z: float = ..., vz_z: float = ..., p_z: float = ...) -> None: ...
 class ze_rtas_aabb_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_float3_ext_t lower; ze_rtas_float3_ext_t upper; }"""
     lower: Member[ze_rtas_float3_ext_t, ze_rtas_float3_ext_t]
     upper: Member[ze_rtas_float3_ext_t, ze_rtas_float3_ext_t]
     def __init__(self, lower: ze_rtas_float3_ext_t = ..., upper: ze_rtas_float3_ext_t = ...) -> None: ...
 class ze_rtas_triangle_indices_uint32_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t v0; uint32_t v1; uint32_t v2; }"""
     v0: Member[int, int]
     v1: Member[int, int]
     v2: Member[int, int]
     def __init__(self, v0: int = ..., v1: int = ..., v2: int = ...) -> None: ...
 class ze_rtas_quad_indices_uint32_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t v0; uint32_t v1; uint32_t v2; uint32_t v3; }"""
     v0: Member[int, int]
     v1: Member[int, int]
     v2: Member[int, int]
     v3: Member[int, int]
     def __init__(self, v0: int = ..., v1: int = ..., v2: int = ..., v3: int = ...) -> None: ...
 class ze_rtas_builder_geometry_info_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_ext_t geometryType; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_ext_t, int]
     def __init__(self, geometryType: int = ...) -> None: ...
 class ze_rtas_builder_triangles_geometry_info_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_ext_t geometryType; ze_rtas_builder_packed_geometry_ext_flags_t geometryFlags; uint8_t geometryMask; ze_rtas_builder_packed_input_data_format_ext_t triangleFormat; ze_rtas_builder_packed_input_data_format_ext_t vertexFormat; uint32_t triangleCount; uint32_t vertexCount; uint32_t triangleStride; uint32_t vertexStride; void* pTriangleBuffer; void* pVertexBuffer; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_ext_t, int]
     geometryFlags: Member[ze_rtas_builder_packed_geometry_ext_flags_t, int]
     geometryMask: Member[int, int]
@@ -4921,6 +6221,9 @@ class ze_rtas_builder_triangles_geometry_info_ext_t(Struct):
     pVertexBuffer: Member[int, _Address | None]
     def __init__(self, geometryType: int = ..., geometryFlags: int = ..., geometryMask: int = ..., triangleFormat: int = ..., vertexFormat: int = ..., triangleCount: int = ..., vertexCount: int = ..., triangleStride: int = ..., vertexStride: int = ..., pTriangleBuffer: _Address | None = ..., pVertexBuffer: _Address | None = ...) -> None: ...
 class ze_rtas_builder_quads_geometry_info_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_ext_t geometryType; ze_rtas_builder_packed_geometry_ext_flags_t geometryFlags; uint8_t geometryMask; ze_rtas_builder_packed_input_data_format_ext_t quadFormat; ze_rtas_builder_packed_input_data_format_ext_t vertexFormat; uint32_t quadCount; uint32_t vertexCount; uint32_t quadStride; uint32_t vertexStride; void* pQuadBuffer; void* pVertexBuffer; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_ext_t, int]
     geometryFlags: Member[ze_rtas_builder_packed_geometry_ext_flags_t, int]
     geometryMask: Member[int, int]
@@ -4934,6 +6237,9 @@ class ze_rtas_builder_quads_geometry_info_ext_t(Struct):
     pVertexBuffer: Member[int, _Address | None]
     def __init__(self, geometryType: int = ..., geometryFlags: int = ..., geometryMask: int = ..., quadFormat: int = ..., vertexFormat: int = ..., quadCount: int = ..., vertexCount: int = ..., quadStride: int = ..., vertexStride: int = ..., pQuadBuffer: _Address | None = ..., pVertexBuffer: _Address | None = ...) -> None: ...
 class ze_rtas_geometry_aabbs_ext_cb_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t primID; uint32_t primIDCount; void* pGeomUserPtr; void* pBuildUserPtr; ze_rtas_aabb_ext_t* pBoundsOut; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     primID: Member[int, int]
@@ -4944,6 +6250,9 @@ class ze_rtas_geometry_aabbs_ext_cb_params_t(Struct):
     def __init__(self, primID: int = ..., primIDCount: int = ..., pGeomUserPtr: _Address | None = ..., pBuildUserPtr: _Address | None = ..., pBoundsOut: ze_rtas_aabb_ext_t | int | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 ze_rtas_geometry_aabbs_cb_ext_t = Callable[[ze_rtas_geometry_aabbs_ext_cb_params_t], None]
 class ze_rtas_builder_procedural_geometry_info_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_ext_t geometryType; ze_rtas_builder_packed_geometry_ext_flags_t geometryFlags; uint8_t geometryMask; uint8_t reserved; uint32_t primCount; ze_rtas_geometry_aabbs_cb_ext_t pfnGetBoundsCb; void* pGeomUserPtr; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_ext_t, int]
     geometryFlags: Member[ze_rtas_builder_packed_geometry_ext_flags_t, int]
     geometryMask: Member[int, int]
@@ -4953,6 +6262,9 @@ class ze_rtas_builder_procedural_geometry_info_ext_t(Struct):
     pGeomUserPtr: Member[int, _Address | None]
     def __init__(self, geometryType: int = ..., geometryFlags: int = ..., geometryMask: int = ..., reserved: int = ..., primCount: int = ..., pfnGetBoundsCb: ze_rtas_geometry_aabbs_cb_ext_t | int | None = ..., pGeomUserPtr: _Address | None = ...) -> None: ...
 class ze_rtas_builder_instance_geometry_info_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_rtas_builder_packed_geometry_type_ext_t geometryType; ze_rtas_builder_packed_instance_ext_flags_t instanceFlags; uint8_t geometryMask; ze_rtas_builder_packed_input_data_format_ext_t transformFormat; uint32_t instanceUserID; void* pTransform; ze_rtas_aabb_ext_t* pBounds; void* pAccelerationStructure; }"""
     geometryType: Member[ze_rtas_builder_packed_geometry_type_ext_t, int]
     instanceFlags: Member[ze_rtas_builder_packed_instance_ext_flags_t, int]
     geometryMask: Member[int, int]
@@ -4963,6 +6275,9 @@ class ze_rtas_builder_instance_geometry_info_ext_t(Struct):
     pAccelerationStructure: Member[int, _Address | None]
     def __init__(self, geometryType: int = ..., instanceFlags: int = ..., geometryMask: int = ..., transformFormat: int = ..., instanceUserID: int = ..., pTransform: _Address | None = ..., pBounds: ze_rtas_aabb_ext_t | int | None = ..., pAccelerationStructure: _Address | None = ...) -> None: ...
 class ze_rtas_builder_build_op_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_rtas_format_ext_t rtasFormat; ze_rtas_builder_build_quality_hint_ext_t buildQuality; ze_rtas_builder_build_op_ext_flags_t buildFlags; const ze_rtas_builder_geometry_info_ext_t** ppGeometries; uint32_t numGeometries; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     rtasFormat: Member[ze_rtas_format_ext_t, int]
@@ -4971,23 +6286,57 @@ class ze_rtas_builder_build_op_ext_desc_t(Struct):
     ppGeometries: Member[tuple[Any, ...] | None, Sequence[Struct | int | None] | None]
     numGeometries: Member[int, int]
     def __init__(self, rtasFormat: int = ..., buildQuality: int = ..., buildFlags: int = ..., ppGeometries: Sequence[Struct | int | None] | None = ..., numGeometries: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeRTASBuilderCreateExt(hDriver: int, pDescriptor: ze_rtas_builder_ext_desc_t | int) -> ze_rtas_builder_ext_handle_t: ...
-def zeRTASBuilderGetBuildPropertiesExt(hBuilder: int, pBuildOpDescriptor: ze_rtas_builder_build_op_ext_desc_t | int, pProperties: ze_rtas_builder_ext_properties_t | None = None) -> ze_rtas_builder_ext_properties_t: ...
-def zeDriverRTASFormatCompatibilityCheckExt(hDriver: int, rtasFormatA: int, rtasFormatB: int) -> None: ...
-def zeRTASBuilderBuildExt(hBuilder: int, pBuildOpDescriptor: ze_rtas_builder_build_op_ext_desc_t | int, pScratchBuffer: _Address, scratchBufferSizeBytes: int, pRtasBuffer: _Address, rtasBufferSizeBytes: int, hParallelOperation: int | None = None, pBuildUserPtr: _Address | None = None, pBounds: ze_rtas_aabb_ext_t | None = None) -> tuple[ze_result_t, ze_rtas_aabb_ext_t, int]: ...
-def zeRTASBuilderCommandListAppendCopyExt(hCommandList: int, dstptr: _Address, srcptr: _Address, size: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeRTASBuilderDestroyExt(hBuilder: int) -> None: ...
-def zeRTASParallelOperationCreateExt(hDriver: int) -> ze_rtas_parallel_operation_ext_handle_t: ...
-def zeRTASParallelOperationGetPropertiesExt(hParallelOperation: int, pProperties: ze_rtas_parallel_operation_ext_properties_t | None = None) -> ze_rtas_parallel_operation_ext_properties_t: ...
-def zeRTASParallelOperationJoinExt(hParallelOperation: int) -> ze_result_t: ...
-def zeRTASParallelOperationDestroyExt(hParallelOperation: int) -> None: ...
+def zeRTASBuilderCreateExt(hDriver: int, pDescriptor: ze_rtas_builder_ext_desc_t | int) -> ze_rtas_builder_ext_handle_t:
+    """ze_result_t zeRTASBuilderCreateExt(ze_driver_handle_t hDriver, const ze_rtas_builder_ext_desc_t* pDescriptor, ze_rtas_builder_ext_handle_t* phBuilder)
+
+    Returns phBuilder."""
+def zeRTASBuilderGetBuildPropertiesExt(hBuilder: int, pBuildOpDescriptor: ze_rtas_builder_build_op_ext_desc_t | int, pProperties: ze_rtas_builder_ext_properties_t | None = None) -> ze_rtas_builder_ext_properties_t:
+    """ze_result_t zeRTASBuilderGetBuildPropertiesExt(ze_rtas_builder_ext_handle_t hBuilder, const ze_rtas_builder_build_op_ext_desc_t* pBuildOpDescriptor, ze_rtas_builder_ext_properties_t* pProperties)
+
+    Returns pProperties."""
+def zeDriverRTASFormatCompatibilityCheckExt(hDriver: int, rtasFormatA: int, rtasFormatB: int) -> None:
+    """ze_result_t zeDriverRTASFormatCompatibilityCheckExt(ze_driver_handle_t hDriver, ze_rtas_format_ext_t rtasFormatA, ze_rtas_format_ext_t rtasFormatB)
+
+    Returns None."""
+def zeRTASBuilderBuildExt(hBuilder: int, pBuildOpDescriptor: ze_rtas_builder_build_op_ext_desc_t | int, pScratchBuffer: _Address, scratchBufferSizeBytes: int, pRtasBuffer: _Address, rtasBufferSizeBytes: int, hParallelOperation: int | None = None, pBuildUserPtr: _Address | None = None, pBounds: ze_rtas_aabb_ext_t | None = None) -> tuple[ze_result_t, ze_rtas_aabb_ext_t, int]:
+    """ze_result_t zeRTASBuilderBuildExt(ze_rtas_builder_ext_handle_t hBuilder, const ze_rtas_builder_build_op_ext_desc_t* pBuildOpDescriptor, void* pScratchBuffer, size_t scratchBufferSizeBytes, void* pRtasBuffer, size_t rtasBufferSizeBytes, ze_rtas_parallel_operation_ext_handle_t hParallelOperation, void* pBuildUserPtr, ze_rtas_aabb_ext_t* pBounds, size_t* pRtasBufferSizeBytes)
+
+    Returns the result, pBounds, pRtasBufferSizeBytes."""
+def zeRTASBuilderCommandListAppendCopyExt(hCommandList: int, dstptr: _Address, srcptr: _Address, size: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeRTASBuilderCommandListAppendCopyExt(ze_command_list_handle_t hCommandList, void* dstptr, const void* srcptr, size_t size, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeRTASBuilderDestroyExt(hBuilder: int) -> None:
+    """ze_result_t zeRTASBuilderDestroyExt(ze_rtas_builder_ext_handle_t hBuilder)
+
+    Returns None."""
+def zeRTASParallelOperationCreateExt(hDriver: int) -> ze_rtas_parallel_operation_ext_handle_t:
+    """ze_result_t zeRTASParallelOperationCreateExt(ze_driver_handle_t hDriver, ze_rtas_parallel_operation_ext_handle_t* phParallelOperation)
+
+    Returns phParallelOperation."""
+def zeRTASParallelOperationGetPropertiesExt(hParallelOperation: int, pProperties: ze_rtas_parallel_operation_ext_properties_t | None = None) -> ze_rtas_parallel_operation_ext_properties_t:
+    """ze_result_t zeRTASParallelOperationGetPropertiesExt(ze_rtas_parallel_operation_ext_handle_t hParallelOperation, ze_rtas_parallel_operation_ext_properties_t* pProperties)
+
+    Returns pProperties."""
+def zeRTASParallelOperationJoinExt(hParallelOperation: int) -> ze_result_t:
+    """ze_result_t zeRTASParallelOperationJoinExt(ze_rtas_parallel_operation_ext_handle_t hParallelOperation)
+
+    Returns the result."""
+def zeRTASParallelOperationDestroyExt(hParallelOperation: int) -> None:
+    """ze_result_t zeRTASParallelOperationDestroyExt(ze_rtas_parallel_operation_ext_handle_t hParallelOperation)
+
+    Returns None."""
 class ze_device_vector_sizes_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_VECTOR_SIZES_EXT_VERSION_1_0 = 65536
     ZE_DEVICE_VECTOR_SIZES_EXT_VERSION_CURRENT = 65536
 ZE_DEVICE_VECTOR_SIZES_EXT_VERSION_1_0: Final[ze_device_vector_sizes_ext_version_t]
 ZE_DEVICE_VECTOR_SIZES_EXT_VERSION_CURRENT: Final[ze_device_vector_sizes_ext_version_t]
 ZE_DEVICE_VECTOR_SIZES_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_device_vector_width_properties_ext_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint32_t vector_width_size; uint32_t preferred_vector_width_char; uint32_t preferred_vector_width_short; uint32_t preferred_vector_width_int; uint32_t preferred_vector_width_long; uint32_t preferred_vector_width_float; uint32_t preferred_vector_width_double; uint32_t preferred_vector_width_half; uint32_t native_vector_width_char; uint32_t native_vector_width_short; uint32_t native_vector_width_int; uint32_t native_vector_width_long; uint32_t native_vector_width_float; uint32_t native_vector_width_double; uint32_t native_vector_width_half; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     vector_width_size: Member[int, int]
@@ -5006,26 +6355,37 @@ class ze_device_vector_width_properties_ext_t(Struct):
     native_vector_width_double: Member[int, int]
     native_vector_width_half: Member[int, int]
     def __init__(self, vector_width_size: int = ..., preferred_vector_width_char: int = ..., preferred_vector_width_short: int = ..., preferred_vector_width_int: int = ..., preferred_vector_width_long: int = ..., preferred_vector_width_float: int = ..., preferred_vector_width_double: int = ..., preferred_vector_width_half: int = ..., native_vector_width_char: int = ..., native_vector_width_short: int = ..., native_vector_width_int: int = ..., native_vector_width_long: int = ..., native_vector_width_float: int = ..., native_vector_width_double: int = ..., native_vector_width_half: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeDeviceGetVectorWidthPropertiesExt(hDevice: int, pVectorWidthProperties: int | Sequence[ze_device_vector_width_properties_ext_t] | None = None) -> list[ze_device_vector_width_properties_ext_t]: ...
+def zeDeviceGetVectorWidthPropertiesExt(hDevice: int, pVectorWidthProperties: int | Sequence[ze_device_vector_width_properties_ext_t] | None = None) -> list[ze_device_vector_width_properties_ext_t]:
+    """ze_result_t zeDeviceGetVectorWidthPropertiesExt(ze_device_handle_t hDevice, uint32_t* pCount, ze_device_vector_width_properties_ext_t* pVectorWidthProperties)
+
+    Returns pVectorWidthProperties."""
 class ze_external_memmap_sysmem_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_EXTERNAL_MEMMAP_SYSMEM_EXT_VERSION_1_0 = 65536
     ZE_EXTERNAL_MEMMAP_SYSMEM_EXT_VERSION_CURRENT = 65536
 ZE_EXTERNAL_MEMMAP_SYSMEM_EXT_VERSION_1_0: Final[ze_external_memmap_sysmem_ext_version_t]
 ZE_EXTERNAL_MEMMAP_SYSMEM_EXT_VERSION_CURRENT: Final[ze_external_memmap_sysmem_ext_version_t]
 ZE_EXTERNAL_MEMMAP_SYSMEM_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_external_memmap_sysmem_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; void* pSystemMemory; uint64_t size; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     pSystemMemory: Member[int, _Address | None]
     size: Member[int, int]
     def __init__(self, pSystemMemory: _Address | None = ..., size: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_kernel_get_allocation_properties_exp_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_KERNEL_GET_ALLOCATION_PROPERTIES_EXP_VERSION_1_0 = 65536
     ZE_KERNEL_GET_ALLOCATION_PROPERTIES_EXP_VERSION_CURRENT = 65536
 ZE_KERNEL_GET_ALLOCATION_PROPERTIES_EXP_VERSION_1_0: Final[ze_kernel_get_allocation_properties_exp_version_t]
 ZE_KERNEL_GET_ALLOCATION_PROPERTIES_EXP_VERSION_CURRENT: Final[ze_kernel_get_allocation_properties_exp_version_t]
 ZE_KERNEL_GET_ALLOCATION_PROPERTIES_EXP_VERSION_FORCE_UINT32: Final[int]
 class ze_kernel_allocation_exp_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint64_t base; size_t size; ze_memory_type_t type; uint32_t argIndex; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     base: Member[int, int]
@@ -5033,30 +6393,42 @@ class ze_kernel_allocation_exp_properties_t(Struct):
     type: Member[ze_memory_type_t, int]
     argIndex: Member[int, int]
     def __init__(self, base: int = ..., size: int = ..., type: int = ..., argIndex: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeKernelGetAllocationPropertiesExp(hKernel: int, pAllocationProperties: int | Sequence[ze_kernel_allocation_exp_properties_t] | None = None) -> list[ze_kernel_allocation_exp_properties_t]: ...
+def zeKernelGetAllocationPropertiesExp(hKernel: int, pAllocationProperties: int | Sequence[ze_kernel_allocation_exp_properties_t] | None = None) -> list[ze_kernel_allocation_exp_properties_t]:
+    """ze_result_t zeKernelGetAllocationPropertiesExp(ze_kernel_handle_t hKernel, uint32_t* pCount, ze_kernel_allocation_exp_properties_t* pAllocationProperties)
+
+    Returns pAllocationProperties."""
 class ze_device_usablemem_size_properties_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_VERSION_1_0 = 65536
     ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_VERSION_CURRENT = 65536
 ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_VERSION_1_0: Final[ze_device_usablemem_size_properties_ext_version_t]
 ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_VERSION_CURRENT: Final[ze_device_usablemem_size_properties_ext_version_t]
 ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_device_usablemem_size_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; uint64_t currUsableMemSize; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     currUsableMemSize: Member[int, int]
     def __init__(self, currUsableMemSize: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_image_format_support_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IMAGE_FORMAT_SUPPORT_EXT_VERSION_1_0 = 65536
     ZE_IMAGE_FORMAT_SUPPORT_EXT_VERSION_CURRENT = 65536
 ZE_IMAGE_FORMAT_SUPPORT_EXT_VERSION_1_0: Final[ze_image_format_support_ext_version_t]
 ZE_IMAGE_FORMAT_SUPPORT_EXT_VERSION_CURRENT: Final[ze_image_format_support_ext_version_t]
 ZE_IMAGE_FORMAT_SUPPORT_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_image_format_support_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_bool_t supported; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     supported: Member[bool, int]
     def __init__(self, supported: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_ipc_mem_handle_type_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_IPC_MEM_HANDLE_TYPE_EXT_VERSION_1_0 = 65536
     ZE_IPC_MEM_HANDLE_TYPE_EXT_VERSION_CURRENT = 65536
 ZE_IPC_MEM_HANDLE_TYPE_EXT_VERSION_1_0: Final[ze_ipc_mem_handle_type_ext_version_t]
@@ -5064,18 +6436,26 @@ ZE_IPC_MEM_HANDLE_TYPE_EXT_VERSION_CURRENT: Final[ze_ipc_mem_handle_type_ext_ver
 ZE_IPC_MEM_HANDLE_TYPE_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_ipc_mem_handle_type_flags_t = ze_ipc_mem_handle_type_flag_t
 class ze_ipc_mem_handle_type_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_IPC_MEM_HANDLE_TYPE_FLAG_DEFAULT = 1
     ZE_IPC_MEM_HANDLE_TYPE_FLAG_FABRIC_ACCESSIBLE = 2
 ZE_IPC_MEM_HANDLE_TYPE_FLAG_DEFAULT: Final[ze_ipc_mem_handle_type_flag_t]
 ZE_IPC_MEM_HANDLE_TYPE_FLAG_FABRIC_ACCESSIBLE: Final[ze_ipc_mem_handle_type_flag_t]
 ZE_IPC_MEM_HANDLE_TYPE_FLAG_FORCE_UINT32: Final[int]
 class ze_ipc_mem_handle_type_ext_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_ipc_mem_handle_type_flags_t typeFlags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     typeFlags: Member[ze_ipc_mem_handle_type_flags_t, int]
     def __init__(self, typeFlags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zeMemGetIpcHandleWithProperties(hContext: int, ptr: _Address, pNext: Struct | int | None = None, pIpcHandle: ze_ipc_mem_handle_t | None = None) -> ze_ipc_mem_handle_t: ...
+def zeMemGetIpcHandleWithProperties(hContext: int, ptr: _Address, pNext: Struct | int | None = None, pIpcHandle: ze_ipc_mem_handle_t | None = None) -> ze_ipc_mem_handle_t:
+    """ze_result_t zeMemGetIpcHandleWithProperties(ze_context_handle_t hContext, const void* ptr, void* pNext, ze_ipc_mem_handle_t* pIpcHandle)
+
+    Returns pIpcHandle."""
 class ze_record_replay_graph_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RECORD_REPLAY_GRAPH_EXT_VERSION_1_0 = 65536
     ZE_RECORD_REPLAY_GRAPH_EXT_VERSION_CURRENT = 65536
 ZE_RECORD_REPLAY_GRAPH_EXT_VERSION_1_0: Final[ze_record_replay_graph_ext_version_t]
@@ -5083,6 +6463,7 @@ ZE_RECORD_REPLAY_GRAPH_EXT_VERSION_CURRENT: Final[ze_record_replay_graph_ext_ver
 ZE_RECORD_REPLAY_GRAPH_EXT_VERSION_FORCE_UINT32: Final[int]
 ze_record_replay_graph_ext_flags_t = ze_record_replay_graph_ext_flag_t
 class ze_record_replay_graph_ext_flag_t(IntFlag):
+    """Flags of ze_api.h, which combine with `|`."""
     ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_IMMUTABLE_GRAPH = 1
     ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_MUTABLE_GRAPH = 2
     ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_SUBGRAPHS = 4
@@ -5095,47 +6476,105 @@ ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_APPEND_COMMANDLIST: Final[ze_record_replay_graph
 ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_CB_EXTERNAL_IPC: Final[ze_record_replay_graph_ext_flag_t]
 ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_FORCE_UINT32: Final[int]
 class ze_record_replay_graph_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_record_replay_graph_ext_flags_t graphFlags; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     graphFlags: Member[ze_record_replay_graph_ext_flags_t, int]
     def __init__(self, graphFlags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-class ze_executable_graph_handle_t(Handle): ...
+class ze_executable_graph_handle_t(Handle):
+    """A handle of ze_api.h. It is an int, and false when it is null."""
 class ze_record_replay_graph_ext_dump_mode_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_RECORD_REPLAY_GRAPH_EXT_DUMP_MODE_DETAILED = 0
     ZE_RECORD_REPLAY_GRAPH_EXT_DUMP_MODE_SIMPLE = 1
 ZE_RECORD_REPLAY_GRAPH_EXT_DUMP_MODE_DETAILED: Final[ze_record_replay_graph_ext_dump_mode_t]
 ZE_RECORD_REPLAY_GRAPH_EXT_DUMP_MODE_SIMPLE: Final[ze_record_replay_graph_ext_dump_mode_t]
 ZE_RECORD_REPLAY_GRAPH_EXT_DUMP_MODE_FORCE_UINT32: Final[int]
 class ze_record_replay_graph_ext_dump_desc_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; const void* pNext; ze_record_replay_graph_ext_dump_mode_t mode; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     mode: Member[ze_record_replay_graph_ext_dump_mode_t, int]
     def __init__(self, mode: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 zex_mem_graph_free_callback_fn_t = Callable[[int], None]
-def zeGraphCreateExt(hContext: int, pNext: Struct | int | None = None) -> ze_graph_handle_t: ...
-def zeCommandListBeginGraphCaptureExt(hCommandList: int, pNext: Struct | int | None = None) -> None: ...
-def zeCommandListBeginCaptureIntoGraphExt(hCommandList: int, hGraph: int, pNext: Struct | int | None = None) -> None: ...
-def zeCommandListIsGraphCaptureEnabledExt(hCommandList: int) -> ze_result_t: ...
-def zeCommandListEndGraphCaptureExt(hCommandList: int, pNext: Struct | int | None = None) -> ze_graph_handle_t: ...
-def zeCommandListGetGraphExt(hCommandList: int) -> ze_graph_handle_t: ...
-def zeGraphGetPrimaryCommandListExt(hGraph: int) -> ze_command_list_handle_t: ...
-def zeGraphSetDestructionCallbackExt(hGraph: int, pfnCallback: zex_mem_graph_free_callback_fn_t | int, pUserData: _Address | None = None, pNext: Struct | int | None = None) -> None: ...
-def zeGraphInstantiateExt(hGraph: int, pNext: Struct | int | None = None) -> ze_executable_graph_handle_t: ...
-def zeCommandListAppendGraphExt(hCommandList: int, hGraph: int, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zeExecutableGraphGetSourceGraphExt(hGraph: int) -> ze_graph_handle_t: ...
-def zeGraphIsEmptyExt(hGraph: int) -> ze_result_t: ...
-def zeGraphDumpContentsExt(hGraph: int, filePath: _Text, pNext: Struct | int | None = None) -> None: ...
-def zeExecutableGraphDestroyExt(hGraph: int) -> None: ...
-def zeGraphDestroyExt(hGraph: int) -> None: ...
+def zeGraphCreateExt(hContext: int, pNext: Struct | int | None = None) -> ze_graph_handle_t:
+    """ze_result_t zeGraphCreateExt(ze_context_handle_t hContext, const void* pNext, ze_graph_handle_t* phGraph)
+
+    Returns phGraph."""
+def zeCommandListBeginGraphCaptureExt(hCommandList: int, pNext: Struct | int | None = None) -> None:
+    """ze_result_t zeCommandListBeginGraphCaptureExt(ze_command_list_handle_t hCommandList, const void* pNext)
+
+    Returns None."""
+def zeCommandListBeginCaptureIntoGraphExt(hCommandList: int, hGraph: int, pNext: Struct | int | None = None) -> None:
+    """ze_result_t zeCommandListBeginCaptureIntoGraphExt(ze_command_list_handle_t hCommandList, ze_graph_handle_t hGraph, const void* pNext)
+
+    Returns None."""
+def zeCommandListIsGraphCaptureEnabledExt(hCommandList: int) -> ze_result_t:
+    """ze_result_t zeCommandListIsGraphCaptureEnabledExt(ze_command_list_handle_t hCommandList)
+
+    Returns the result."""
+def zeCommandListEndGraphCaptureExt(hCommandList: int, pNext: Struct | int | None = None) -> ze_graph_handle_t:
+    """ze_result_t zeCommandListEndGraphCaptureExt(ze_command_list_handle_t hCommandList, const void* pNext, ze_graph_handle_t* phGraph)
+
+    Returns phGraph."""
+def zeCommandListGetGraphExt(hCommandList: int) -> ze_graph_handle_t:
+    """ze_result_t zeCommandListGetGraphExt(ze_command_list_handle_t hCommandList, ze_graph_handle_t* phGraph)
+
+    Returns phGraph."""
+def zeGraphGetPrimaryCommandListExt(hGraph: int) -> ze_command_list_handle_t:
+    """ze_result_t zeGraphGetPrimaryCommandListExt(ze_graph_handle_t hGraph, ze_command_list_handle_t* phCommandList)
+
+    Returns phCommandList."""
+def zeGraphSetDestructionCallbackExt(hGraph: int, pfnCallback: zex_mem_graph_free_callback_fn_t | int, pUserData: _Address | None = None, pNext: Struct | int | None = None) -> None:
+    """ze_result_t zeGraphSetDestructionCallbackExt(ze_graph_handle_t hGraph, zex_mem_graph_free_callback_fn_t pfnCallback, void* pUserData, const void* pNext)
+
+    Returns None."""
+def zeGraphInstantiateExt(hGraph: int, pNext: Struct | int | None = None) -> ze_executable_graph_handle_t:
+    """ze_result_t zeGraphInstantiateExt(ze_graph_handle_t hGraph, const void* pNext, ze_executable_graph_handle_t* phExecutableGraph)
+
+    Returns phExecutableGraph."""
+def zeCommandListAppendGraphExt(hCommandList: int, hGraph: int, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendGraphExt(ze_command_list_handle_t hCommandList, ze_executable_graph_handle_t hGraph, const void* pNext, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zeExecutableGraphGetSourceGraphExt(hGraph: int) -> ze_graph_handle_t:
+    """ze_result_t zeExecutableGraphGetSourceGraphExt(ze_executable_graph_handle_t hGraph, ze_graph_handle_t* phSourceGraph)
+
+    Returns phSourceGraph."""
+def zeGraphIsEmptyExt(hGraph: int) -> ze_result_t:
+    """ze_result_t zeGraphIsEmptyExt(ze_graph_handle_t hGraph)
+
+    Returns the result."""
+def zeGraphDumpContentsExt(hGraph: int, filePath: _Text, pNext: Struct | int | None = None) -> None:
+    """ze_result_t zeGraphDumpContentsExt(ze_graph_handle_t hGraph, const char* filePath, const void* pNext)
+
+    Returns None."""
+def zeExecutableGraphDestroyExt(hGraph: int) -> None:
+    """ze_result_t zeExecutableGraphDestroyExt(ze_executable_graph_handle_t hGraph)
+
+    Returns None."""
+def zeGraphDestroyExt(hGraph: int) -> None:
+    """ze_result_t zeGraphDestroyExt(ze_graph_handle_t hGraph)
+
+    Returns None."""
 ze_host_function_callback_t = Callable[[int], None]
-def zeCommandListAppendHostFunction(hCommandList: int, pfnHostFunction: ze_host_function_callback_t | int, pUserData: _Address | None = None, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
+def zeCommandListAppendHostFunction(hCommandList: int, pfnHostFunction: ze_host_function_callback_t | int, pUserData: _Address | None = None, pNext: Struct | int | None = None, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zeCommandListAppendHostFunction(ze_command_list_handle_t hCommandList, ze_host_function_callback_t pfnHostFunction, void* pUserData, const void* pNext, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
 class ze_virtual_mem_readonly_properties_ext_version_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_VIRTUAL_MEM_READONLY_PROPERTIES_EXT_VERSION_1_0 = 65536
     ZE_VIRTUAL_MEM_READONLY_PROPERTIES_EXT_VERSION_CURRENT = 65536
 ZE_VIRTUAL_MEM_READONLY_PROPERTIES_EXT_VERSION_1_0: Final[ze_virtual_mem_readonly_properties_ext_version_t]
 ZE_VIRTUAL_MEM_READONLY_PROPERTIES_EXT_VERSION_CURRENT: Final[ze_virtual_mem_readonly_properties_ext_version_t]
 ZE_VIRTUAL_MEM_READONLY_PROPERTIES_EXT_VERSION_FORCE_UINT32: Final[int]
 class ze_device_readonly_memory_capability_t(IntEnum):
+    """An enumeration of ze_api.h."""
     ZE_DEVICE_READONLY_MEMORY_CAPABILITY_NONE = 0
     ZE_DEVICE_READONLY_MEMORY_CAPABILITY_HINT = 1
     ZE_DEVICE_READONLY_MEMORY_CAPABILITY_ENFORCED = 2
@@ -5144,44 +6583,71 @@ ZE_DEVICE_READONLY_MEMORY_CAPABILITY_HINT: Final[ze_device_readonly_memory_capab
 ZE_DEVICE_READONLY_MEMORY_CAPABILITY_ENFORCED: Final[ze_device_readonly_memory_capability_t]
 ZE_DEVICE_READONLY_MEMORY_CAPABILITY_FORCE_UINT32: Final[int]
 class ze_device_readonly_memory_ext_properties_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_structure_type_t stype; void* pNext; ze_device_readonly_memory_capability_t readonlyCapability; }"""
     stype: Member[ze_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     readonlyCapability: Member[ze_device_readonly_memory_capability_t, int]
     def __init__(self, readonlyCapability: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class ze_init_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_init_flags_t* pflags; }"""
     pflags: Member[ze_init_flags_t, int]
     def __init__(self, pflags: int = ...) -> None: ...
 ze_pfnInitCb_t = Callable[[ze_init_params_t, ze_result_t, int, int], None]
 class ze_global_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnInitCb_t pfnInitCb; }"""
     pfnInitCb: Member[int, ze_pfnInitCb_t | int | None]
     def __init__(self, pfnInitCb: ze_pfnInitCb_t | int | None = ...) -> None: ...
 class ze_driver_get_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t** ppCount; ze_driver_handle_t** pphDrivers; }"""
     ppCount: Member[int, _Address]
     pphDrivers: Member[int, _Address]
     def __init__(self, ppCount: _Address = ..., pphDrivers: _Address = ...) -> None: ...
 ze_pfnDriverGetCb_t = Callable[[ze_driver_get_params_t, ze_result_t, int, int], None]
 class ze_driver_get_api_version_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_driver_handle_t* phDriver; ze_api_version_t** pversion; }"""
     phDriver: Member[ze_driver_handle_t, int]
     pversion: Member[int, _Address]
     def __init__(self, phDriver: int = ..., pversion: _Address = ...) -> None: ...
 ze_pfnDriverGetApiVersionCb_t = Callable[[ze_driver_get_api_version_params_t, ze_result_t, int, int], None]
 class ze_driver_get_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_driver_handle_t* phDriver; ze_driver_properties_t** ppDriverProperties; }"""
     phDriver: Member[ze_driver_handle_t, int]
     ppDriverProperties: Member[ze_driver_properties_t, ze_driver_properties_t | int]
     def __init__(self, phDriver: int = ..., ppDriverProperties: ze_driver_properties_t | int = ...) -> None: ...
 ze_pfnDriverGetPropertiesCb_t = Callable[[ze_driver_get_properties_params_t, ze_result_t, int, int], None]
 class ze_driver_get_ipc_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_driver_handle_t* phDriver; ze_driver_ipc_properties_t** ppIpcProperties; }"""
     phDriver: Member[ze_driver_handle_t, int]
     ppIpcProperties: Member[ze_driver_ipc_properties_t, ze_driver_ipc_properties_t | int]
     def __init__(self, phDriver: int = ..., ppIpcProperties: ze_driver_ipc_properties_t | int = ...) -> None: ...
 ze_pfnDriverGetIpcPropertiesCb_t = Callable[[ze_driver_get_ipc_properties_params_t, ze_result_t, int, int], None]
 class ze_driver_get_extension_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_driver_handle_t* phDriver; uint32_t** ppCount; ze_driver_extension_properties_t** ppExtensionProperties; }"""
     phDriver: Member[ze_driver_handle_t, int]
     ppCount: Member[int, _Address]
     ppExtensionProperties: Member[ze_driver_extension_properties_t, ze_driver_extension_properties_t | int]
     def __init__(self, phDriver: int = ..., ppCount: _Address = ..., ppExtensionProperties: ze_driver_extension_properties_t | int = ...) -> None: ...
 ze_pfnDriverGetExtensionPropertiesCb_t = Callable[[ze_driver_get_extension_properties_params_t, ze_result_t, int, int], None]
 class ze_driver_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnDriverGetCb_t pfnGetCb; ze_pfnDriverGetApiVersionCb_t pfnGetApiVersionCb; ze_pfnDriverGetPropertiesCb_t pfnGetPropertiesCb; ze_pfnDriverGetIpcPropertiesCb_t pfnGetIpcPropertiesCb; ze_pfnDriverGetExtensionPropertiesCb_t pfnGetExtensionPropertiesCb; }"""
     pfnGetCb: Member[int, ze_pfnDriverGetCb_t | int | None]
     pfnGetApiVersionCb: Member[int, ze_pfnDriverGetApiVersionCb_t | int | None]
     pfnGetPropertiesCb: Member[int, ze_pfnDriverGetPropertiesCb_t | int | None]
@@ -5189,82 +6655,127 @@ class ze_driver_callbacks_t(Struct):
     pfnGetExtensionPropertiesCb: Member[int, ze_pfnDriverGetExtensionPropertiesCb_t | int | None]
     def __init__(self, pfnGetCb: ze_pfnDriverGetCb_t | int | None = ..., pfnGetApiVersionCb: ze_pfnDriverGetApiVersionCb_t | int | None = ..., pfnGetPropertiesCb: ze_pfnDriverGetPropertiesCb_t | int | None = ..., pfnGetIpcPropertiesCb: ze_pfnDriverGetIpcPropertiesCb_t | int | None = ..., pfnGetExtensionPropertiesCb: ze_pfnDriverGetExtensionPropertiesCb_t | int | None = ...) -> None: ...
 class ze_device_get_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_driver_handle_t* phDriver; uint32_t** ppCount; ze_device_handle_t** pphDevices; }"""
     phDriver: Member[ze_driver_handle_t, int]
     ppCount: Member[int, _Address]
     pphDevices: Member[int, _Address]
     def __init__(self, phDriver: int = ..., ppCount: _Address = ..., pphDevices: _Address = ...) -> None: ...
 ze_pfnDeviceGetCb_t = Callable[[ze_device_get_params_t, ze_result_t, int, int], None]
 class ze_device_get_sub_devices_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; uint32_t** ppCount; ze_device_handle_t** pphSubdevices; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppCount: Member[int, _Address]
     pphSubdevices: Member[int, _Address]
     def __init__(self, phDevice: int = ..., ppCount: _Address = ..., pphSubdevices: _Address = ...) -> None: ...
 ze_pfnDeviceGetSubDevicesCb_t = Callable[[ze_device_get_sub_devices_params_t, ze_result_t, int, int], None]
 class ze_device_get_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; ze_device_properties_t** ppDeviceProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppDeviceProperties: Member[ze_device_properties_t, ze_device_properties_t | int]
     def __init__(self, phDevice: int = ..., ppDeviceProperties: ze_device_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetPropertiesCb_t = Callable[[ze_device_get_properties_params_t, ze_result_t, int, int], None]
 class ze_device_get_compute_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; ze_device_compute_properties_t** ppComputeProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppComputeProperties: Member[ze_device_compute_properties_t, ze_device_compute_properties_t | int]
     def __init__(self, phDevice: int = ..., ppComputeProperties: ze_device_compute_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetComputePropertiesCb_t = Callable[[ze_device_get_compute_properties_params_t, ze_result_t, int, int], None]
 class ze_device_get_module_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; ze_device_module_properties_t** ppModuleProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppModuleProperties: Member[ze_device_module_properties_t, ze_device_module_properties_t | int]
     def __init__(self, phDevice: int = ..., ppModuleProperties: ze_device_module_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetModulePropertiesCb_t = Callable[[ze_device_get_module_properties_params_t, ze_result_t, int, int], None]
 class ze_device_get_command_queue_group_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; uint32_t** ppCount; ze_command_queue_group_properties_t** ppCommandQueueGroupProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppCount: Member[int, _Address]
     ppCommandQueueGroupProperties: Member[ze_command_queue_group_properties_t, ze_command_queue_group_properties_t | int]
     def __init__(self, phDevice: int = ..., ppCount: _Address = ..., ppCommandQueueGroupProperties: ze_command_queue_group_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetCommandQueueGroupPropertiesCb_t = Callable[[ze_device_get_command_queue_group_properties_params_t, ze_result_t, int, int], None]
 class ze_device_get_memory_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; uint32_t** ppCount; ze_device_memory_properties_t** ppMemProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppCount: Member[int, _Address]
     ppMemProperties: Member[ze_device_memory_properties_t, ze_device_memory_properties_t | int]
     def __init__(self, phDevice: int = ..., ppCount: _Address = ..., ppMemProperties: ze_device_memory_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetMemoryPropertiesCb_t = Callable[[ze_device_get_memory_properties_params_t, ze_result_t, int, int], None]
 class ze_device_get_memory_access_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; ze_device_memory_access_properties_t** ppMemAccessProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppMemAccessProperties: Member[ze_device_memory_access_properties_t, ze_device_memory_access_properties_t | int]
     def __init__(self, phDevice: int = ..., ppMemAccessProperties: ze_device_memory_access_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetMemoryAccessPropertiesCb_t = Callable[[ze_device_get_memory_access_properties_params_t, ze_result_t, int, int], None]
 class ze_device_get_cache_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; uint32_t** ppCount; ze_device_cache_properties_t** ppCacheProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppCount: Member[int, _Address]
     ppCacheProperties: Member[ze_device_cache_properties_t, ze_device_cache_properties_t | int]
     def __init__(self, phDevice: int = ..., ppCount: _Address = ..., ppCacheProperties: ze_device_cache_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetCachePropertiesCb_t = Callable[[ze_device_get_cache_properties_params_t, ze_result_t, int, int], None]
 class ze_device_get_image_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; ze_device_image_properties_t** ppImageProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppImageProperties: Member[ze_device_image_properties_t, ze_device_image_properties_t | int]
     def __init__(self, phDevice: int = ..., ppImageProperties: ze_device_image_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetImagePropertiesCb_t = Callable[[ze_device_get_image_properties_params_t, ze_result_t, int, int], None]
 class ze_device_get_external_memory_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; ze_device_external_memory_properties_t** ppExternalMemoryProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     ppExternalMemoryProperties: Member[ze_device_external_memory_properties_t, ze_device_external_memory_properties_t | int]
     def __init__(self, phDevice: int = ..., ppExternalMemoryProperties: ze_device_external_memory_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetExternalMemoryPropertiesCb_t = Callable[[ze_device_get_external_memory_properties_params_t, ze_result_t, int, int], None]
 class ze_device_get_p2_p_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; ze_device_handle_t* phPeerDevice; ze_device_p2p_properties_t** ppP2PProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     phPeerDevice: Member[ze_device_handle_t, int]
     ppP2PProperties: Member[ze_device_p2p_properties_t, ze_device_p2p_properties_t | int]
     def __init__(self, phDevice: int = ..., phPeerDevice: int = ..., ppP2PProperties: ze_device_p2p_properties_t | int = ...) -> None: ...
 ze_pfnDeviceGetP2PPropertiesCb_t = Callable[[ze_device_get_p2_p_properties_params_t, ze_result_t, int, int], None]
 class ze_device_can_access_peer_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; ze_device_handle_t* phPeerDevice; ze_bool_t** pvalue; }"""
     phDevice: Member[ze_device_handle_t, int]
     phPeerDevice: Member[ze_device_handle_t, int]
     pvalue: Member[int, _Address]
     def __init__(self, phDevice: int = ..., phPeerDevice: int = ..., pvalue: _Address = ...) -> None: ...
 ze_pfnDeviceCanAccessPeerCb_t = Callable[[ze_device_can_access_peer_params_t, ze_result_t, int, int], None]
 class ze_device_get_status_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; }"""
     phDevice: Member[ze_device_handle_t, int]
     def __init__(self, phDevice: int = ...) -> None: ...
 ze_pfnDeviceGetStatusCb_t = Callable[[ze_device_get_status_params_t, ze_result_t, int, int], None]
 class ze_device_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnDeviceGetCb_t pfnGetCb; ze_pfnDeviceGetSubDevicesCb_t pfnGetSubDevicesCb; ze_pfnDeviceGetPropertiesCb_t pfnGetPropertiesCb; ze_pfnDeviceGetComputePropertiesCb_t pfnGetComputePropertiesCb; ze_pfnDeviceGetModulePropertiesCb_t pfnGetModulePropertiesCb; ze_pfnDeviceGetCommandQueueGroupPropertiesCb_t pfnGetCommandQueueGroupPropertiesCb; ze_pfnDeviceGetMemoryPropertiesCb_t pfnGetMemoryPropertiesCb; ze_pfnDeviceGetMemoryAccessPropertiesCb_t pfnGetMemoryAccessPropertiesCb; ze_pfnDeviceGetCachePropertiesCb_t pfnGetCachePropertiesCb; ze_pfnDeviceGetImagePropertiesCb_t pfnGetImagePropertiesCb; ze_pfnDeviceGetExternalMemoryPropertiesCb_t pfnGetExternalMemoryPropertiesCb; ze_pfnDeviceGetP2PPropertiesCb_t pfnGetP2PPropertiesCb; ze_pfnDeviceCanAccessPeerCb_t pfnCanAccessPeerCb; ze_pfnDeviceGetStatusCb_t pfnGetStatusCb; }"""
     pfnGetCb: Member[int, ze_pfnDeviceGetCb_t | int | None]
     pfnGetSubDevicesCb: Member[int, ze_pfnDeviceGetSubDevicesCb_t | int | None]
     pfnGetPropertiesCb: Member[int, ze_pfnDeviceGetPropertiesCb_t | int | None]
@@ -5281,25 +6792,40 @@ class ze_device_callbacks_t(Struct):
     pfnGetStatusCb: Member[int, ze_pfnDeviceGetStatusCb_t | int | None]
     def __init__(self, pfnGetCb: ze_pfnDeviceGetCb_t | int | None = ..., pfnGetSubDevicesCb: ze_pfnDeviceGetSubDevicesCb_t | int | None = ..., pfnGetPropertiesCb: ze_pfnDeviceGetPropertiesCb_t | int | None = ..., pfnGetComputePropertiesCb: ze_pfnDeviceGetComputePropertiesCb_t | int | None = ..., pfnGetModulePropertiesCb: ze_pfnDeviceGetModulePropertiesCb_t | int | None = ..., pfnGetCommandQueueGroupPropertiesCb: ze_pfnDeviceGetCommandQueueGroupPropertiesCb_t | int | None = ..., pfnGetMemoryPropertiesCb: ze_pfnDeviceGetMemoryPropertiesCb_t | int | None = ..., pfnGetMemoryAccessPropertiesCb: ze_pfnDeviceGetMemoryAccessPropertiesCb_t | int | None = ..., pfnGetCachePropertiesCb: ze_pfnDeviceGetCachePropertiesCb_t | int | None = ..., pfnGetImagePropertiesCb: ze_pfnDeviceGetImagePropertiesCb_t | int | None = ..., pfnGetExternalMemoryPropertiesCb: ze_pfnDeviceGetExternalMemoryPropertiesCb_t | int | None = ..., pfnGetP2PPropertiesCb: ze_pfnDeviceGetP2PPropertiesCb_t | int | None = ..., pfnCanAccessPeerCb: ze_pfnDeviceCanAccessPeerCb_t | int | None = ..., pfnGetStatusCb: ze_pfnDeviceGetStatusCb_t | int | None = ...) -> None: ...
 class ze_context_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_driver_handle_t* phDriver; const ze_context_desc_t** pdesc; ze_context_handle_t** pphContext; }"""
     phDriver: Member[ze_driver_handle_t, int]
     pdesc: Member[ze_context_desc_t, ze_context_desc_t | int]
     pphContext: Member[int, _Address]
     def __init__(self, phDriver: int = ..., pdesc: ze_context_desc_t | int = ..., pphContext: _Address = ...) -> None: ...
 ze_pfnContextCreateCb_t = Callable[[ze_context_create_params_t, ze_result_t, int, int], None]
 class ze_context_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; }"""
     phContext: Member[ze_context_handle_t, int]
     def __init__(self, phContext: int = ...) -> None: ...
 ze_pfnContextDestroyCb_t = Callable[[ze_context_destroy_params_t, ze_result_t, int, int], None]
 class ze_context_get_status_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; }"""
     phContext: Member[ze_context_handle_t, int]
     def __init__(self, phContext: int = ...) -> None: ...
 ze_pfnContextGetStatusCb_t = Callable[[ze_context_get_status_params_t, ze_result_t, int, int], None]
 class ze_context_system_barrier_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     def __init__(self, phContext: int = ..., phDevice: int = ...) -> None: ...
 ze_pfnContextSystemBarrierCb_t = Callable[[ze_context_system_barrier_params_t, ze_result_t, int, int], None]
 class ze_context_make_memory_resident_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; void** pptr; size_t* psize; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     pptr: Member[int, _Address]
@@ -5307,6 +6833,9 @@ class ze_context_make_memory_resident_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., pptr: _Address = ..., psize: int = ...) -> None: ...
 ze_pfnContextMakeMemoryResidentCb_t = Callable[[ze_context_make_memory_resident_params_t, ze_result_t, int, int], None]
 class ze_context_evict_memory_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; void** pptr; size_t* psize; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     pptr: Member[int, _Address]
@@ -5314,18 +6843,27 @@ class ze_context_evict_memory_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., pptr: _Address = ..., psize: int = ...) -> None: ...
 ze_pfnContextEvictMemoryCb_t = Callable[[ze_context_evict_memory_params_t, ze_result_t, int, int], None]
 class ze_context_make_image_resident_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; ze_image_handle_t* phImage; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     phImage: Member[ze_image_handle_t, int]
     def __init__(self, phContext: int = ..., phDevice: int = ..., phImage: int = ...) -> None: ...
 ze_pfnContextMakeImageResidentCb_t = Callable[[ze_context_make_image_resident_params_t, ze_result_t, int, int], None]
 class ze_context_evict_image_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; ze_image_handle_t* phImage; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     phImage: Member[ze_image_handle_t, int]
     def __init__(self, phContext: int = ..., phDevice: int = ..., phImage: int = ...) -> None: ...
 ze_pfnContextEvictImageCb_t = Callable[[ze_context_evict_image_params_t, ze_result_t, int, int], None]
 class ze_context_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnContextCreateCb_t pfnCreateCb; ze_pfnContextDestroyCb_t pfnDestroyCb; ze_pfnContextGetStatusCb_t pfnGetStatusCb; ze_pfnContextSystemBarrierCb_t pfnSystemBarrierCb; ze_pfnContextMakeMemoryResidentCb_t pfnMakeMemoryResidentCb; ze_pfnContextEvictMemoryCb_t pfnEvictMemoryCb; ze_pfnContextMakeImageResidentCb_t pfnMakeImageResidentCb; ze_pfnContextEvictImageCb_t pfnEvictImageCb; }"""
     pfnCreateCb: Member[int, ze_pfnContextCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnContextDestroyCb_t | int | None]
     pfnGetStatusCb: Member[int, ze_pfnContextGetStatusCb_t | int | None]
@@ -5336,6 +6874,9 @@ class ze_context_callbacks_t(Struct):
     pfnEvictImageCb: Member[int, ze_pfnContextEvictImageCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnContextCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnContextDestroyCb_t | int | None = ..., pfnGetStatusCb: ze_pfnContextGetStatusCb_t | int | None = ..., pfnSystemBarrierCb: ze_pfnContextSystemBarrierCb_t | int | None = ..., pfnMakeMemoryResidentCb: ze_pfnContextMakeMemoryResidentCb_t | int | None = ..., pfnEvictMemoryCb: ze_pfnContextEvictMemoryCb_t | int | None = ..., pfnMakeImageResidentCb: ze_pfnContextMakeImageResidentCb_t | int | None = ..., pfnEvictImageCb: ze_pfnContextEvictImageCb_t | int | None = ...) -> None: ...
 class ze_command_queue_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; const ze_command_queue_desc_t** pdesc; ze_command_queue_handle_t** pphCommandQueue; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     pdesc: Member[ze_command_queue_desc_t, ze_command_queue_desc_t | int]
@@ -5343,10 +6884,16 @@ class ze_command_queue_create_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., pdesc: ze_command_queue_desc_t | int = ..., pphCommandQueue: _Address = ...) -> None: ...
 ze_pfnCommandQueueCreateCb_t = Callable[[ze_command_queue_create_params_t, ze_result_t, int, int], None]
 class ze_command_queue_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_queue_handle_t* phCommandQueue; }"""
     phCommandQueue: Member[ze_command_queue_handle_t, int]
     def __init__(self, phCommandQueue: int = ...) -> None: ...
 ze_pfnCommandQueueDestroyCb_t = Callable[[ze_command_queue_destroy_params_t, ze_result_t, int, int], None]
 class ze_command_queue_execute_command_lists_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_queue_handle_t* phCommandQueue; uint32_t* pnumCommandLists; ze_command_list_handle_t** pphCommandLists; ze_fence_handle_t* phFence; }"""
     phCommandQueue: Member[ze_command_queue_handle_t, int]
     pnumCommandLists: Member[int, int]
     pphCommandLists: Member[int, _Address]
@@ -5354,17 +6901,26 @@ class ze_command_queue_execute_command_lists_params_t(Struct):
     def __init__(self, phCommandQueue: int = ..., pnumCommandLists: int = ..., pphCommandLists: _Address = ..., phFence: int = ...) -> None: ...
 ze_pfnCommandQueueExecuteCommandListsCb_t = Callable[[ze_command_queue_execute_command_lists_params_t, ze_result_t, int, int], None]
 class ze_command_queue_synchronize_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_queue_handle_t* phCommandQueue; uint64_t* ptimeout; }"""
     phCommandQueue: Member[ze_command_queue_handle_t, int]
     ptimeout: Member[int, int]
     def __init__(self, phCommandQueue: int = ..., ptimeout: int = ...) -> None: ...
 ze_pfnCommandQueueSynchronizeCb_t = Callable[[ze_command_queue_synchronize_params_t, ze_result_t, int, int], None]
 class ze_command_queue_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnCommandQueueCreateCb_t pfnCreateCb; ze_pfnCommandQueueDestroyCb_t pfnDestroyCb; ze_pfnCommandQueueExecuteCommandListsCb_t pfnExecuteCommandListsCb; ze_pfnCommandQueueSynchronizeCb_t pfnSynchronizeCb; }"""
     pfnCreateCb: Member[int, ze_pfnCommandQueueCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnCommandQueueDestroyCb_t | int | None]
     pfnExecuteCommandListsCb: Member[int, ze_pfnCommandQueueExecuteCommandListsCb_t | int | None]
     pfnSynchronizeCb: Member[int, ze_pfnCommandQueueSynchronizeCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnCommandQueueCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnCommandQueueDestroyCb_t | int | None = ..., pfnExecuteCommandListsCb: ze_pfnCommandQueueExecuteCommandListsCb_t | int | None = ..., pfnSynchronizeCb: ze_pfnCommandQueueSynchronizeCb_t | int | None = ...) -> None: ...
 class ze_command_list_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; const ze_command_list_desc_t** pdesc; ze_command_list_handle_t** pphCommandList; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     pdesc: Member[ze_command_list_desc_t, ze_command_list_desc_t | int]
@@ -5372,6 +6928,9 @@ class ze_command_list_create_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., pdesc: ze_command_list_desc_t | int = ..., pphCommandList: _Address = ...) -> None: ...
 ze_pfnCommandListCreateCb_t = Callable[[ze_command_list_create_params_t, ze_result_t, int, int], None]
 class ze_command_list_create_immediate_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; const ze_command_queue_desc_t** paltdesc; ze_command_list_handle_t** pphCommandList; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     paltdesc: Member[ze_command_queue_desc_t, ze_command_queue_desc_t | int]
@@ -5379,18 +6938,30 @@ class ze_command_list_create_immediate_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., paltdesc: ze_command_queue_desc_t | int = ..., pphCommandList: _Address = ...) -> None: ...
 ze_pfnCommandListCreateImmediateCb_t = Callable[[ze_command_list_create_immediate_params_t, ze_result_t, int, int], None]
 class ze_command_list_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     def __init__(self, phCommandList: int = ...) -> None: ...
 ze_pfnCommandListDestroyCb_t = Callable[[ze_command_list_destroy_params_t, ze_result_t, int, int], None]
 class ze_command_list_close_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     def __init__(self, phCommandList: int = ...) -> None: ...
 ze_pfnCommandListCloseCb_t = Callable[[ze_command_list_close_params_t, ze_result_t, int, int], None]
 class ze_command_list_reset_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     def __init__(self, phCommandList: int = ...) -> None: ...
 ze_pfnCommandListResetCb_t = Callable[[ze_command_list_reset_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_write_global_timestamp_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; uint64_t** pdstptr; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pdstptr: Member[int, _Address]
     phSignalEvent: Member[ze_event_handle_t, int]
@@ -5399,6 +6970,9 @@ class ze_command_list_append_write_global_timestamp_params_t(Struct):
     def __init__(self, phCommandList: int = ..., pdstptr: _Address = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendWriteGlobalTimestampCb_t = Callable[[ze_command_list_append_write_global_timestamp_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_barrier_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phSignalEvent: Member[ze_event_handle_t, int]
     pnumWaitEvents: Member[int, int]
@@ -5406,6 +6980,9 @@ class ze_command_list_append_barrier_params_t(Struct):
     def __init__(self, phCommandList: int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendBarrierCb_t = Callable[[ze_command_list_append_barrier_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_memory_ranges_barrier_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; uint32_t* pnumRanges; const size_t** ppRangeSizes; const void*** ppRanges; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pnumRanges: Member[int, int]
     ppRangeSizes: Member[int, _Address]
@@ -5416,6 +6993,9 @@ class ze_command_list_append_memory_ranges_barrier_params_t(Struct):
     def __init__(self, phCommandList: int = ..., pnumRanges: int = ..., ppRangeSizes: _Address = ..., ppRanges: _Address = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendMemoryRangesBarrierCb_t = Callable[[ze_command_list_append_memory_ranges_barrier_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_memory_copy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; void** pdstptr; const void** psrcptr; size_t* psize; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pdstptr: Member[int, _Address]
     psrcptr: Member[int, _Address]
@@ -5426,6 +7006,9 @@ class ze_command_list_append_memory_copy_params_t(Struct):
     def __init__(self, phCommandList: int = ..., pdstptr: _Address = ..., psrcptr: _Address = ..., psize: int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendMemoryCopyCb_t = Callable[[ze_command_list_append_memory_copy_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_memory_fill_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; void** pptr; const void** ppattern; size_t* ppattern_size; size_t* psize; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pptr: Member[int, _Address]
     ppattern: Member[int, _Address]
@@ -5437,6 +7020,9 @@ class ze_command_list_append_memory_fill_params_t(Struct):
     def __init__(self, phCommandList: int = ..., pptr: _Address = ..., ppattern: _Address = ..., ppattern_size: int = ..., psize: int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendMemoryFillCb_t = Callable[[ze_command_list_append_memory_fill_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_memory_copy_region_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; void** pdstptr; const ze_copy_region_t** pdstRegion; uint32_t* pdstPitch; uint32_t* pdstSlicePitch; const void** psrcptr; const ze_copy_region_t** psrcRegion; uint32_t* psrcPitch; uint32_t* psrcSlicePitch; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pdstptr: Member[int, _Address]
     pdstRegion: Member[ze_copy_region_t, ze_copy_region_t | int]
@@ -5452,6 +7038,9 @@ class ze_command_list_append_memory_copy_region_params_t(Struct):
     def __init__(self, phCommandList: int = ..., pdstptr: _Address = ..., pdstRegion: ze_copy_region_t | int = ..., pdstPitch: int = ..., pdstSlicePitch: int = ..., psrcptr: _Address = ..., psrcRegion: ze_copy_region_t | int = ..., psrcPitch: int = ..., psrcSlicePitch: int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendMemoryCopyRegionCb_t = Callable[[ze_command_list_append_memory_copy_region_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_memory_copy_from_context_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; void** pdstptr; ze_context_handle_t* phContextSrc; const void** psrcptr; size_t* psize; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pdstptr: Member[int, _Address]
     phContextSrc: Member[ze_context_handle_t, int]
@@ -5463,6 +7052,9 @@ class ze_command_list_append_memory_copy_from_context_params_t(Struct):
     def __init__(self, phCommandList: int = ..., pdstptr: _Address = ..., phContextSrc: int = ..., psrcptr: _Address = ..., psize: int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendMemoryCopyFromContextCb_t = Callable[[ze_command_list_append_memory_copy_from_context_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_image_copy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_image_handle_t* phDstImage; ze_image_handle_t* phSrcImage; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phDstImage: Member[ze_image_handle_t, int]
     phSrcImage: Member[ze_image_handle_t, int]
@@ -5472,6 +7064,9 @@ class ze_command_list_append_image_copy_params_t(Struct):
     def __init__(self, phCommandList: int = ..., phDstImage: int = ..., phSrcImage: int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendImageCopyCb_t = Callable[[ze_command_list_append_image_copy_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_image_copy_region_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_image_handle_t* phDstImage; ze_image_handle_t* phSrcImage; const ze_image_region_t** ppDstRegion; const ze_image_region_t** ppSrcRegion; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phDstImage: Member[ze_image_handle_t, int]
     phSrcImage: Member[ze_image_handle_t, int]
@@ -5483,6 +7078,9 @@ class ze_command_list_append_image_copy_region_params_t(Struct):
     def __init__(self, phCommandList: int = ..., phDstImage: int = ..., phSrcImage: int = ..., ppDstRegion: ze_image_region_t | int = ..., ppSrcRegion: ze_image_region_t | int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendImageCopyRegionCb_t = Callable[[ze_command_list_append_image_copy_region_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_image_copy_to_memory_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; void** pdstptr; ze_image_handle_t* phSrcImage; const ze_image_region_t** ppSrcRegion; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pdstptr: Member[int, _Address]
     phSrcImage: Member[ze_image_handle_t, int]
@@ -5493,6 +7091,9 @@ class ze_command_list_append_image_copy_to_memory_params_t(Struct):
     def __init__(self, phCommandList: int = ..., pdstptr: _Address = ..., phSrcImage: int = ..., ppSrcRegion: ze_image_region_t | int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendImageCopyToMemoryCb_t = Callable[[ze_command_list_append_image_copy_to_memory_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_image_copy_from_memory_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_image_handle_t* phDstImage; const void** psrcptr; const ze_image_region_t** ppDstRegion; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phDstImage: Member[ze_image_handle_t, int]
     psrcptr: Member[int, _Address]
@@ -5503,12 +7104,18 @@ class ze_command_list_append_image_copy_from_memory_params_t(Struct):
     def __init__(self, phCommandList: int = ..., phDstImage: int = ..., psrcptr: _Address = ..., ppDstRegion: ze_image_region_t | int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendImageCopyFromMemoryCb_t = Callable[[ze_command_list_append_image_copy_from_memory_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_memory_prefetch_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; const void** pptr; size_t* psize; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pptr: Member[int, _Address]
     psize: Member[int, int]
     def __init__(self, phCommandList: int = ..., pptr: _Address = ..., psize: int = ...) -> None: ...
 ze_pfnCommandListAppendMemoryPrefetchCb_t = Callable[[ze_command_list_append_memory_prefetch_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_mem_advise_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_device_handle_t* phDevice; const void** pptr; size_t* psize; ze_memory_advice_t* padvice; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     pptr: Member[int, _Address]
@@ -5517,22 +7124,34 @@ class ze_command_list_append_mem_advise_params_t(Struct):
     def __init__(self, phCommandList: int = ..., phDevice: int = ..., pptr: _Address = ..., psize: int = ..., padvice: int = ...) -> None: ...
 ze_pfnCommandListAppendMemAdviseCb_t = Callable[[ze_command_list_append_mem_advise_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_signal_event_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_event_handle_t* phEvent; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phEvent: Member[ze_event_handle_t, int]
     def __init__(self, phCommandList: int = ..., phEvent: int = ...) -> None: ...
 ze_pfnCommandListAppendSignalEventCb_t = Callable[[ze_command_list_append_signal_event_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_wait_on_events_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; uint32_t* pnumEvents; ze_event_handle_t** pphEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pnumEvents: Member[int, int]
     pphEvents: Member[int, _Address]
     def __init__(self, phCommandList: int = ..., pnumEvents: int = ..., pphEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendWaitOnEventsCb_t = Callable[[ze_command_list_append_wait_on_events_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_event_reset_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_event_handle_t* phEvent; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phEvent: Member[ze_event_handle_t, int]
     def __init__(self, phCommandList: int = ..., phEvent: int = ...) -> None: ...
 ze_pfnCommandListAppendEventResetCb_t = Callable[[ze_command_list_append_event_reset_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_query_kernel_timestamps_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; uint32_t* pnumEvents; ze_event_handle_t** pphEvents; void** pdstptr; const size_t** ppOffsets; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pnumEvents: Member[int, int]
     pphEvents: Member[int, _Address]
@@ -5544,6 +7163,9 @@ class ze_command_list_append_query_kernel_timestamps_params_t(Struct):
     def __init__(self, phCommandList: int = ..., pnumEvents: int = ..., pphEvents: _Address = ..., pdstptr: _Address = ..., ppOffsets: _Address = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendQueryKernelTimestampsCb_t = Callable[[ze_command_list_append_query_kernel_timestamps_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_launch_kernel_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_kernel_handle_t* phKernel; const ze_group_count_t** ppLaunchFuncArgs; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phKernel: Member[ze_kernel_handle_t, int]
     ppLaunchFuncArgs: Member[ze_group_count_t, ze_group_count_t | int]
@@ -5553,6 +7175,9 @@ class ze_command_list_append_launch_kernel_params_t(Struct):
     def __init__(self, phCommandList: int = ..., phKernel: int = ..., ppLaunchFuncArgs: ze_group_count_t | int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendLaunchKernelCb_t = Callable[[ze_command_list_append_launch_kernel_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_launch_cooperative_kernel_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_kernel_handle_t* phKernel; const ze_group_count_t** ppLaunchFuncArgs; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phKernel: Member[ze_kernel_handle_t, int]
     ppLaunchFuncArgs: Member[ze_group_count_t, ze_group_count_t | int]
@@ -5562,6 +7187,9 @@ class ze_command_list_append_launch_cooperative_kernel_params_t(Struct):
     def __init__(self, phCommandList: int = ..., phKernel: int = ..., ppLaunchFuncArgs: ze_group_count_t | int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendLaunchCooperativeKernelCb_t = Callable[[ze_command_list_append_launch_cooperative_kernel_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_launch_kernel_indirect_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; ze_kernel_handle_t* phKernel; const ze_group_count_t** ppLaunchArgumentsBuffer; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     phKernel: Member[ze_kernel_handle_t, int]
     ppLaunchArgumentsBuffer: Member[ze_group_count_t, ze_group_count_t | int]
@@ -5571,6 +7199,9 @@ class ze_command_list_append_launch_kernel_indirect_params_t(Struct):
     def __init__(self, phCommandList: int = ..., phKernel: int = ..., ppLaunchArgumentsBuffer: ze_group_count_t | int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendLaunchKernelIndirectCb_t = Callable[[ze_command_list_append_launch_kernel_indirect_params_t, ze_result_t, int, int], None]
 class ze_command_list_append_launch_multiple_kernels_indirect_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_list_handle_t* phCommandList; uint32_t* pnumKernels; ze_kernel_handle_t** pphKernels; const uint32_t** ppCountBuffer; const ze_group_count_t** ppLaunchArgumentsBuffer; ze_event_handle_t* phSignalEvent; uint32_t* pnumWaitEvents; ze_event_handle_t** pphWaitEvents; }"""
     phCommandList: Member[ze_command_list_handle_t, int]
     pnumKernels: Member[int, int]
     pphKernels: Member[int, _Address]
@@ -5582,6 +7213,9 @@ class ze_command_list_append_launch_multiple_kernels_indirect_params_t(Struct):
     def __init__(self, phCommandList: int = ..., pnumKernels: int = ..., pphKernels: _Address = ..., ppCountBuffer: _Address = ..., ppLaunchArgumentsBuffer: ze_group_count_t | int = ..., phSignalEvent: int = ..., pnumWaitEvents: int = ..., pphWaitEvents: _Address = ...) -> None: ...
 ze_pfnCommandListAppendLaunchMultipleKernelsIndirectCb_t = Callable[[ze_command_list_append_launch_multiple_kernels_indirect_params_t, ze_result_t, int, int], None]
 class ze_command_list_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnCommandListCreateCb_t pfnCreateCb; ze_pfnCommandListCreateImmediateCb_t pfnCreateImmediateCb; ze_pfnCommandListDestroyCb_t pfnDestroyCb; ze_pfnCommandListCloseCb_t pfnCloseCb; ze_pfnCommandListResetCb_t pfnResetCb; ze_pfnCommandListAppendWriteGlobalTimestampCb_t pfnAppendWriteGlobalTimestampCb; ze_pfnCommandListAppendBarrierCb_t pfnAppendBarrierCb; ze_pfnCommandListAppendMemoryRangesBarrierCb_t pfnAppendMemoryRangesBarrierCb; ze_pfnCommandListAppendMemoryCopyCb_t pfnAppendMemoryCopyCb; ze_pfnCommandListAppendMemoryFillCb_t pfnAppendMemoryFillCb; ze_pfnCommandListAppendMemoryCopyRegionCb_t pfnAppendMemoryCopyRegionCb; ze_pfnCommandListAppendMemoryCopyFromContextCb_t pfnAppendMemoryCopyFromContextCb; ze_pfnCommandListAppendImageCopyCb_t pfnAppendImageCopyCb; ze_pfnCommandListAppendImageCopyRegionCb_t pfnAppendImageCopyRegionCb; ze_pfnCommandListAppendImageCopyToMemoryCb_t pfnAppendImageCopyToMemoryCb; ze_pfnCommandListAppendImageCopyFromMemoryCb_t pfnAppendImageCopyFromMemoryCb; ze_pfnCommandListAppendMemoryPrefetchCb_t pfnAppendMemoryPrefetchCb; ze_pfnCommandListAppendMemAdviseCb_t pfnAppendMemAdviseCb; ze_pfnCommandListAppendSignalEventCb_t pfnAppendSignalEventCb; ze_pfnCommandListAppendWaitOnEventsCb_t pfnAppendWaitOnEventsCb; ze_pfnCommandListAppendEventResetCb_t pfnAppendEventResetCb; ze_pfnCommandListAppendQueryKernelTimestampsCb_t pfnAppendQueryKernelTimestampsCb; ze_pfnCommandListAppendLaunchKernelCb_t pfnAppendLaunchKernelCb; ze_pfnCommandListAppendLaunchCooperativeKernelCb_t pfnAppendLaunchCooperativeKernelCb; ze_pfnCommandListAppendLaunchKernelIndirectCb_t pfnAppendLaunchKernelIndirectCb; ze_pfnCommandListAppendLaunchMultipleKernelsIndirectCb_t pfnAppendLaunchMultipleKernelsIndirectCb; }"""
     pfnCreateCb: Member[int, ze_pfnCommandListCreateCb_t | int | None]
     pfnCreateImmediateCb: Member[int, ze_pfnCommandListCreateImmediateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnCommandListDestroyCb_t | int | None]
@@ -5610,12 +7244,18 @@ class ze_command_list_callbacks_t(Struct):
     pfnAppendLaunchMultipleKernelsIndirectCb: Member[int, ze_pfnCommandListAppendLaunchMultipleKernelsIndirectCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnCommandListCreateCb_t | int | None = ..., pfnCreateImmediateCb: ze_pfnCommandListCreateImmediateCb_t | int | None = ..., pfnDestroyCb: ze_pfnCommandListDestroyCb_t | int | None = ..., pfnCloseCb: ze_pfnCommandListCloseCb_t | int | None = ..., pfnResetCb: ze_pfnCommandListResetCb_t | int | None = ..., pfnAppendWriteGlobalTimestampCb: ze_pfnCommandListAppendWriteGlobalTimestampCb_t | int | None = ..., pfnAppendBarrierCb: ze_pfnCommandListAppendBarrierCb_t | int | None = ..., pfnAppendMemoryRangesBarrierCb: ze_pfnCommandListAppendMemoryRangesBarrierCb_t | int | None = ..., pfnAppendMemoryCopyCb: ze_pfnCommandListAppendMemoryCopyCb_t | int | None = ..., pfnAppendMemoryFillCb: ze_pfnCommandListAppendMemoryFillCb_t | int | None = ..., pfnAppendMemoryCopyRegionCb: ze_pfnCommandListAppendMemoryCopyRegionCb_t | int | None = ..., pfnAppendMemoryCopyFromContextCb: ze_pfnCommandListAppendMemoryCopyFromContextCb_t | int | None = ..., pfnAppendImageCopyCb: ze_pfnCommandListAppendImageCopyCb_t | int | None = ..., pfnAppendImageCopyRegionCb: ze_pfnCommandListAppendImageCopyRegionCb_t | int | None = ..., pfnAppendImageCopyToMemoryCb: ze_pfnCommandListAppendImageCopyToMemoryCb_t | int | None = ..., pfnAppendImageCopyFromMemoryCb: ze_pfnCommandListAppendImageCopyFromMemoryCb_t | int | None = ..., pfnAppendMemoryPrefetchCb: ze_pfnCommandListAppendMemoryPrefetchCb_t | int | None = ..., pfnAppendMemAdviseCb: ze_pfnCommandListAppendMemAdviseCb_t | int | None = ..., pfnAppendSignalEventCb: ze_pfnCommandListAppendSignalEventCb_t | int | None = ..., pfnAppendWaitOnEventsCb: ze_pfnCommandListAppendWaitOnEventsCb_t | int | None = ..., pfnAppendEventResetCb: ze_pfnCommandListAppendEventResetCb_t | int | None = ..., pfnAppendQueryKernelTimestampsCb: ze_pfnCommandListAppendQueryKernelTimestampsCb_t | int | None = ..., pfnAppendLaunchKernelCb: ze_pfnCommandListAppendLaunchKernelCb_t | int | None = ..., pfnAppendLaunchCooperativeKernelCb: ze_pfnCommandListAppendLaunchCooperativeKernelCb_t | int | None = ..., pfnAppendLaunchKernelIndirectCb: ze_pfnCommandListAppendLaunchKernelIndirectCb_t | int | None = ..., pfnAppendLaunchMultipleKernelsIndirectCb: ze_pfnCommandListAppendLaunchMultipleKernelsIndirectCb_t | int | None = ...) -> None: ...
 class ze_image_get_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_device_handle_t* phDevice; const ze_image_desc_t** pdesc; ze_image_properties_t** ppImageProperties; }"""
     phDevice: Member[ze_device_handle_t, int]
     pdesc: Member[ze_image_desc_t, ze_image_desc_t | int]
     ppImageProperties: Member[ze_image_properties_t, ze_image_properties_t | int]
     def __init__(self, phDevice: int = ..., pdesc: ze_image_desc_t | int = ..., ppImageProperties: ze_image_properties_t | int = ...) -> None: ...
 ze_pfnImageGetPropertiesCb_t = Callable[[ze_image_get_properties_params_t, ze_result_t, int, int], None]
 class ze_image_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; const ze_image_desc_t** pdesc; ze_image_handle_t** pphImage; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     pdesc: Member[ze_image_desc_t, ze_image_desc_t | int]
@@ -5623,15 +7263,24 @@ class ze_image_create_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., pdesc: ze_image_desc_t | int = ..., pphImage: _Address = ...) -> None: ...
 ze_pfnImageCreateCb_t = Callable[[ze_image_create_params_t, ze_result_t, int, int], None]
 class ze_image_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_image_handle_t* phImage; }"""
     phImage: Member[ze_image_handle_t, int]
     def __init__(self, phImage: int = ...) -> None: ...
 ze_pfnImageDestroyCb_t = Callable[[ze_image_destroy_params_t, ze_result_t, int, int], None]
 class ze_image_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnImageGetPropertiesCb_t pfnGetPropertiesCb; ze_pfnImageCreateCb_t pfnCreateCb; ze_pfnImageDestroyCb_t pfnDestroyCb; }"""
     pfnGetPropertiesCb: Member[int, ze_pfnImageGetPropertiesCb_t | int | None]
     pfnCreateCb: Member[int, ze_pfnImageCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnImageDestroyCb_t | int | None]
     def __init__(self, pfnGetPropertiesCb: ze_pfnImageGetPropertiesCb_t | int | None = ..., pfnCreateCb: ze_pfnImageCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnImageDestroyCb_t | int | None = ...) -> None: ...
 class ze_mem_alloc_shared_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const ze_device_mem_alloc_desc_t** pdevice_desc; const ze_host_mem_alloc_desc_t** phost_desc; size_t* psize; size_t* palignment; ze_device_handle_t* phDevice; void*** ppptr; }"""
     phContext: Member[ze_context_handle_t, int]
     pdevice_desc: Member[ze_device_mem_alloc_desc_t, ze_device_mem_alloc_desc_t | int]
     phost_desc: Member[ze_host_mem_alloc_desc_t, ze_host_mem_alloc_desc_t | int]
@@ -5642,6 +7291,9 @@ class ze_mem_alloc_shared_params_t(Struct):
     def __init__(self, phContext: int = ..., pdevice_desc: ze_device_mem_alloc_desc_t | int = ..., phost_desc: ze_host_mem_alloc_desc_t | int = ..., psize: int = ..., palignment: int = ..., phDevice: int = ..., ppptr: _Address = ...) -> None: ...
 ze_pfnMemAllocSharedCb_t = Callable[[ze_mem_alloc_shared_params_t, ze_result_t, int, int], None]
 class ze_mem_alloc_device_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const ze_device_mem_alloc_desc_t** pdevice_desc; size_t* psize; size_t* palignment; ze_device_handle_t* phDevice; void*** ppptr; }"""
     phContext: Member[ze_context_handle_t, int]
     pdevice_desc: Member[ze_device_mem_alloc_desc_t, ze_device_mem_alloc_desc_t | int]
     psize: Member[int, int]
@@ -5651,6 +7303,9 @@ class ze_mem_alloc_device_params_t(Struct):
     def __init__(self, phContext: int = ..., pdevice_desc: ze_device_mem_alloc_desc_t | int = ..., psize: int = ..., palignment: int = ..., phDevice: int = ..., ppptr: _Address = ...) -> None: ...
 ze_pfnMemAllocDeviceCb_t = Callable[[ze_mem_alloc_device_params_t, ze_result_t, int, int], None]
 class ze_mem_alloc_host_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const ze_host_mem_alloc_desc_t** phost_desc; size_t* psize; size_t* palignment; void*** ppptr; }"""
     phContext: Member[ze_context_handle_t, int]
     phost_desc: Member[ze_host_mem_alloc_desc_t, ze_host_mem_alloc_desc_t | int]
     psize: Member[int, int]
@@ -5659,11 +7314,17 @@ class ze_mem_alloc_host_params_t(Struct):
     def __init__(self, phContext: int = ..., phost_desc: ze_host_mem_alloc_desc_t | int = ..., psize: int = ..., palignment: int = ..., ppptr: _Address = ...) -> None: ...
 ze_pfnMemAllocHostCb_t = Callable[[ze_mem_alloc_host_params_t, ze_result_t, int, int], None]
 class ze_mem_free_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; void** pptr; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     def __init__(self, phContext: int = ..., pptr: _Address = ...) -> None: ...
 ze_pfnMemFreeCb_t = Callable[[ze_mem_free_params_t, ze_result_t, int, int], None]
 class ze_mem_get_alloc_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** pptr; ze_memory_allocation_properties_t** ppMemAllocProperties; ze_device_handle_t** pphDevice; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     ppMemAllocProperties: Member[ze_memory_allocation_properties_t, ze_memory_allocation_properties_t | int]
@@ -5671,6 +7332,9 @@ class ze_mem_get_alloc_properties_params_t(Struct):
     def __init__(self, phContext: int = ..., pptr: _Address = ..., ppMemAllocProperties: ze_memory_allocation_properties_t | int = ..., pphDevice: _Address = ...) -> None: ...
 ze_pfnMemGetAllocPropertiesCb_t = Callable[[ze_mem_get_alloc_properties_params_t, ze_result_t, int, int], None]
 class ze_mem_get_address_range_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** pptr; void*** ppBase; size_t** ppSize; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     ppBase: Member[int, _Address]
@@ -5678,12 +7342,18 @@ class ze_mem_get_address_range_params_t(Struct):
     def __init__(self, phContext: int = ..., pptr: _Address = ..., ppBase: _Address = ..., ppSize: _Address = ...) -> None: ...
 ze_pfnMemGetAddressRangeCb_t = Callable[[ze_mem_get_address_range_params_t, ze_result_t, int, int], None]
 class ze_mem_get_ipc_handle_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** pptr; ze_ipc_mem_handle_t** ppIpcHandle; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     ppIpcHandle: Member[ze_ipc_mem_handle_t, ze_ipc_mem_handle_t | int]
     def __init__(self, phContext: int = ..., pptr: _Address = ..., ppIpcHandle: ze_ipc_mem_handle_t | int = ...) -> None: ...
 ze_pfnMemGetIpcHandleCb_t = Callable[[ze_mem_get_ipc_handle_params_t, ze_result_t, int, int], None]
 class ze_mem_open_ipc_handle_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; ze_ipc_mem_handle_t* phandle; ze_ipc_memory_flags_t* pflags; void*** ppptr; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     phandle: Member[ze_ipc_mem_handle_t, ze_ipc_mem_handle_t]
@@ -5692,11 +7362,17 @@ class ze_mem_open_ipc_handle_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., phandle: ze_ipc_mem_handle_t = ..., pflags: int = ..., ppptr: _Address = ...) -> None: ...
 ze_pfnMemOpenIpcHandleCb_t = Callable[[ze_mem_open_ipc_handle_params_t, ze_result_t, int, int], None]
 class ze_mem_close_ipc_handle_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** pptr; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     def __init__(self, phContext: int = ..., pptr: _Address = ...) -> None: ...
 ze_pfnMemCloseIpcHandleCb_t = Callable[[ze_mem_close_ipc_handle_params_t, ze_result_t, int, int], None]
 class ze_mem_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnMemAllocSharedCb_t pfnAllocSharedCb; ze_pfnMemAllocDeviceCb_t pfnAllocDeviceCb; ze_pfnMemAllocHostCb_t pfnAllocHostCb; ze_pfnMemFreeCb_t pfnFreeCb; ze_pfnMemGetAllocPropertiesCb_t pfnGetAllocPropertiesCb; ze_pfnMemGetAddressRangeCb_t pfnGetAddressRangeCb; ze_pfnMemGetIpcHandleCb_t pfnGetIpcHandleCb; ze_pfnMemOpenIpcHandleCb_t pfnOpenIpcHandleCb; ze_pfnMemCloseIpcHandleCb_t pfnCloseIpcHandleCb; }"""
     pfnAllocSharedCb: Member[int, ze_pfnMemAllocSharedCb_t | int | None]
     pfnAllocDeviceCb: Member[int, ze_pfnMemAllocDeviceCb_t | int | None]
     pfnAllocHostCb: Member[int, ze_pfnMemAllocHostCb_t | int | None]
@@ -5708,29 +7384,47 @@ class ze_mem_callbacks_t(Struct):
     pfnCloseIpcHandleCb: Member[int, ze_pfnMemCloseIpcHandleCb_t | int | None]
     def __init__(self, pfnAllocSharedCb: ze_pfnMemAllocSharedCb_t | int | None = ..., pfnAllocDeviceCb: ze_pfnMemAllocDeviceCb_t | int | None = ..., pfnAllocHostCb: ze_pfnMemAllocHostCb_t | int | None = ..., pfnFreeCb: ze_pfnMemFreeCb_t | int | None = ..., pfnGetAllocPropertiesCb: ze_pfnMemGetAllocPropertiesCb_t | int | None = ..., pfnGetAddressRangeCb: ze_pfnMemGetAddressRangeCb_t | int | None = ..., pfnGetIpcHandleCb: ze_pfnMemGetIpcHandleCb_t | int | None = ..., pfnOpenIpcHandleCb: ze_pfnMemOpenIpcHandleCb_t | int | None = ..., pfnCloseIpcHandleCb: ze_pfnMemCloseIpcHandleCb_t | int | None = ...) -> None: ...
 class ze_fence_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_command_queue_handle_t* phCommandQueue; const ze_fence_desc_t** pdesc; ze_fence_handle_t** pphFence; }"""
     phCommandQueue: Member[ze_command_queue_handle_t, int]
     pdesc: Member[ze_fence_desc_t, ze_fence_desc_t | int]
     pphFence: Member[int, _Address]
     def __init__(self, phCommandQueue: int = ..., pdesc: ze_fence_desc_t | int = ..., pphFence: _Address = ...) -> None: ...
 ze_pfnFenceCreateCb_t = Callable[[ze_fence_create_params_t, ze_result_t, int, int], None]
 class ze_fence_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_fence_handle_t* phFence; }"""
     phFence: Member[ze_fence_handle_t, int]
     def __init__(self, phFence: int = ...) -> None: ...
 ze_pfnFenceDestroyCb_t = Callable[[ze_fence_destroy_params_t, ze_result_t, int, int], None]
 class ze_fence_host_synchronize_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_fence_handle_t* phFence; uint64_t* ptimeout; }"""
     phFence: Member[ze_fence_handle_t, int]
     ptimeout: Member[int, int]
     def __init__(self, phFence: int = ..., ptimeout: int = ...) -> None: ...
 ze_pfnFenceHostSynchronizeCb_t = Callable[[ze_fence_host_synchronize_params_t, ze_result_t, int, int], None]
 class ze_fence_query_status_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_fence_handle_t* phFence; }"""
     phFence: Member[ze_fence_handle_t, int]
     def __init__(self, phFence: int = ...) -> None: ...
 ze_pfnFenceQueryStatusCb_t = Callable[[ze_fence_query_status_params_t, ze_result_t, int, int], None]
 class ze_fence_reset_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_fence_handle_t* phFence; }"""
     phFence: Member[ze_fence_handle_t, int]
     def __init__(self, phFence: int = ...) -> None: ...
 ze_pfnFenceResetCb_t = Callable[[ze_fence_reset_params_t, ze_result_t, int, int], None]
 class ze_fence_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnFenceCreateCb_t pfnCreateCb; ze_pfnFenceDestroyCb_t pfnDestroyCb; ze_pfnFenceHostSynchronizeCb_t pfnHostSynchronizeCb; ze_pfnFenceQueryStatusCb_t pfnQueryStatusCb; ze_pfnFenceResetCb_t pfnResetCb; }"""
     pfnCreateCb: Member[int, ze_pfnFenceCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnFenceDestroyCb_t | int | None]
     pfnHostSynchronizeCb: Member[int, ze_pfnFenceHostSynchronizeCb_t | int | None]
@@ -5738,6 +7432,9 @@ class ze_fence_callbacks_t(Struct):
     pfnResetCb: Member[int, ze_pfnFenceResetCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnFenceCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnFenceDestroyCb_t | int | None = ..., pfnHostSynchronizeCb: ze_pfnFenceHostSynchronizeCb_t | int | None = ..., pfnQueryStatusCb: ze_pfnFenceQueryStatusCb_t | int | None = ..., pfnResetCb: ze_pfnFenceResetCb_t | int | None = ...) -> None: ...
 class ze_event_pool_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const ze_event_pool_desc_t** pdesc; uint32_t* pnumDevices; ze_device_handle_t** pphDevices; ze_event_pool_handle_t** pphEventPool; }"""
     phContext: Member[ze_context_handle_t, int]
     pdesc: Member[ze_event_pool_desc_t, ze_event_pool_desc_t | int]
     pnumDevices: Member[int, int]
@@ -5746,25 +7443,40 @@ class ze_event_pool_create_params_t(Struct):
     def __init__(self, phContext: int = ..., pdesc: ze_event_pool_desc_t | int = ..., pnumDevices: int = ..., pphDevices: _Address = ..., pphEventPool: _Address = ...) -> None: ...
 ze_pfnEventPoolCreateCb_t = Callable[[ze_event_pool_create_params_t, ze_result_t, int, int], None]
 class ze_event_pool_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_pool_handle_t* phEventPool; }"""
     phEventPool: Member[ze_event_pool_handle_t, int]
     def __init__(self, phEventPool: int = ...) -> None: ...
 ze_pfnEventPoolDestroyCb_t = Callable[[ze_event_pool_destroy_params_t, ze_result_t, int, int], None]
 class ze_event_pool_get_ipc_handle_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_pool_handle_t* phEventPool; ze_ipc_event_pool_handle_t** pphIpc; }"""
     phEventPool: Member[ze_event_pool_handle_t, int]
     pphIpc: Member[ze_ipc_event_pool_handle_t, ze_ipc_event_pool_handle_t | int]
     def __init__(self, phEventPool: int = ..., pphIpc: ze_ipc_event_pool_handle_t | int = ...) -> None: ...
 ze_pfnEventPoolGetIpcHandleCb_t = Callable[[ze_event_pool_get_ipc_handle_params_t, ze_result_t, int, int], None]
 class ze_event_pool_open_ipc_handle_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_ipc_event_pool_handle_t* phIpc; ze_event_pool_handle_t** pphEventPool; }"""
     phContext: Member[ze_context_handle_t, int]
     phIpc: Member[ze_ipc_event_pool_handle_t, ze_ipc_event_pool_handle_t]
     pphEventPool: Member[int, _Address]
     def __init__(self, phContext: int = ..., phIpc: ze_ipc_event_pool_handle_t = ..., pphEventPool: _Address = ...) -> None: ...
 ze_pfnEventPoolOpenIpcHandleCb_t = Callable[[ze_event_pool_open_ipc_handle_params_t, ze_result_t, int, int], None]
 class ze_event_pool_close_ipc_handle_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_pool_handle_t* phEventPool; }"""
     phEventPool: Member[ze_event_pool_handle_t, int]
     def __init__(self, phEventPool: int = ...) -> None: ...
 ze_pfnEventPoolCloseIpcHandleCb_t = Callable[[ze_event_pool_close_ipc_handle_params_t, ze_result_t, int, int], None]
 class ze_event_pool_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnEventPoolCreateCb_t pfnCreateCb; ze_pfnEventPoolDestroyCb_t pfnDestroyCb; ze_pfnEventPoolGetIpcHandleCb_t pfnGetIpcHandleCb; ze_pfnEventPoolOpenIpcHandleCb_t pfnOpenIpcHandleCb; ze_pfnEventPoolCloseIpcHandleCb_t pfnCloseIpcHandleCb; }"""
     pfnCreateCb: Member[int, ze_pfnEventPoolCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnEventPoolDestroyCb_t | int | None]
     pfnGetIpcHandleCb: Member[int, ze_pfnEventPoolGetIpcHandleCb_t | int | None]
@@ -5772,38 +7484,62 @@ class ze_event_pool_callbacks_t(Struct):
     pfnCloseIpcHandleCb: Member[int, ze_pfnEventPoolCloseIpcHandleCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnEventPoolCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnEventPoolDestroyCb_t | int | None = ..., pfnGetIpcHandleCb: ze_pfnEventPoolGetIpcHandleCb_t | int | None = ..., pfnOpenIpcHandleCb: ze_pfnEventPoolOpenIpcHandleCb_t | int | None = ..., pfnCloseIpcHandleCb: ze_pfnEventPoolCloseIpcHandleCb_t | int | None = ...) -> None: ...
 class ze_event_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_pool_handle_t* phEventPool; const ze_event_desc_t** pdesc; ze_event_handle_t** pphEvent; }"""
     phEventPool: Member[ze_event_pool_handle_t, int]
     pdesc: Member[ze_event_desc_t, ze_event_desc_t | int]
     pphEvent: Member[int, _Address]
     def __init__(self, phEventPool: int = ..., pdesc: ze_event_desc_t | int = ..., pphEvent: _Address = ...) -> None: ...
 ze_pfnEventCreateCb_t = Callable[[ze_event_create_params_t, ze_result_t, int, int], None]
 class ze_event_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_handle_t* phEvent; }"""
     phEvent: Member[ze_event_handle_t, int]
     def __init__(self, phEvent: int = ...) -> None: ...
 ze_pfnEventDestroyCb_t = Callable[[ze_event_destroy_params_t, ze_result_t, int, int], None]
 class ze_event_host_signal_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_handle_t* phEvent; }"""
     phEvent: Member[ze_event_handle_t, int]
     def __init__(self, phEvent: int = ...) -> None: ...
 ze_pfnEventHostSignalCb_t = Callable[[ze_event_host_signal_params_t, ze_result_t, int, int], None]
 class ze_event_host_synchronize_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_handle_t* phEvent; uint64_t* ptimeout; }"""
     phEvent: Member[ze_event_handle_t, int]
     ptimeout: Member[int, int]
     def __init__(self, phEvent: int = ..., ptimeout: int = ...) -> None: ...
 ze_pfnEventHostSynchronizeCb_t = Callable[[ze_event_host_synchronize_params_t, ze_result_t, int, int], None]
 class ze_event_query_status_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_handle_t* phEvent; }"""
     phEvent: Member[ze_event_handle_t, int]
     def __init__(self, phEvent: int = ...) -> None: ...
 ze_pfnEventQueryStatusCb_t = Callable[[ze_event_query_status_params_t, ze_result_t, int, int], None]
 class ze_event_host_reset_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_handle_t* phEvent; }"""
     phEvent: Member[ze_event_handle_t, int]
     def __init__(self, phEvent: int = ...) -> None: ...
 ze_pfnEventHostResetCb_t = Callable[[ze_event_host_reset_params_t, ze_result_t, int, int], None]
 class ze_event_query_kernel_timestamp_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_event_handle_t* phEvent; ze_kernel_timestamp_result_t** pdstptr; }"""
     phEvent: Member[ze_event_handle_t, int]
     pdstptr: Member[ze_kernel_timestamp_result_t, ze_kernel_timestamp_result_t | int]
     def __init__(self, phEvent: int = ..., pdstptr: ze_kernel_timestamp_result_t | int = ...) -> None: ...
 ze_pfnEventQueryKernelTimestampCb_t = Callable[[ze_event_query_kernel_timestamp_params_t, ze_result_t, int, int], None]
 class ze_event_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnEventCreateCb_t pfnCreateCb; ze_pfnEventDestroyCb_t pfnDestroyCb; ze_pfnEventHostSignalCb_t pfnHostSignalCb; ze_pfnEventHostSynchronizeCb_t pfnHostSynchronizeCb; ze_pfnEventQueryStatusCb_t pfnQueryStatusCb; ze_pfnEventHostResetCb_t pfnHostResetCb; ze_pfnEventQueryKernelTimestampCb_t pfnQueryKernelTimestampCb; }"""
     pfnCreateCb: Member[int, ze_pfnEventCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnEventDestroyCb_t | int | None]
     pfnHostSignalCb: Member[int, ze_pfnEventHostSignalCb_t | int | None]
@@ -5813,6 +7549,9 @@ class ze_event_callbacks_t(Struct):
     pfnQueryKernelTimestampCb: Member[int, ze_pfnEventQueryKernelTimestampCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnEventCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnEventDestroyCb_t | int | None = ..., pfnHostSignalCb: ze_pfnEventHostSignalCb_t | int | None = ..., pfnHostSynchronizeCb: ze_pfnEventHostSynchronizeCb_t | int | None = ..., pfnQueryStatusCb: ze_pfnEventQueryStatusCb_t | int | None = ..., pfnHostResetCb: ze_pfnEventHostResetCb_t | int | None = ..., pfnQueryKernelTimestampCb: ze_pfnEventQueryKernelTimestampCb_t | int | None = ...) -> None: ...
 class ze_module_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; const ze_module_desc_t** pdesc; ze_module_handle_t** pphModule; ze_module_build_log_handle_t** pphBuildLog; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     pdesc: Member[ze_module_desc_t, ze_module_desc_t | int]
@@ -5821,22 +7560,34 @@ class ze_module_create_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., pdesc: ze_module_desc_t | int = ..., pphModule: _Address = ..., pphBuildLog: _Address = ...) -> None: ...
 ze_pfnModuleCreateCb_t = Callable[[ze_module_create_params_t, ze_result_t, int, int], None]
 class ze_module_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_module_handle_t* phModule; }"""
     phModule: Member[ze_module_handle_t, int]
     def __init__(self, phModule: int = ...) -> None: ...
 ze_pfnModuleDestroyCb_t = Callable[[ze_module_destroy_params_t, ze_result_t, int, int], None]
 class ze_module_dynamic_link_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { uint32_t* pnumModules; ze_module_handle_t** pphModules; ze_module_build_log_handle_t** pphLinkLog; }"""
     pnumModules: Member[int, int]
     pphModules: Member[int, _Address]
     pphLinkLog: Member[int, _Address]
     def __init__(self, pnumModules: int = ..., pphModules: _Address = ..., pphLinkLog: _Address = ...) -> None: ...
 ze_pfnModuleDynamicLinkCb_t = Callable[[ze_module_dynamic_link_params_t, ze_result_t, int, int], None]
 class ze_module_get_native_binary_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_module_handle_t* phModule; size_t** ppSize; uint8_t** ppModuleNativeBinary; }"""
     phModule: Member[ze_module_handle_t, int]
     ppSize: Member[int, _Address]
     ppModuleNativeBinary: Member[int, _Address]
     def __init__(self, phModule: int = ..., ppSize: _Address = ..., ppModuleNativeBinary: _Address = ...) -> None: ...
 ze_pfnModuleGetNativeBinaryCb_t = Callable[[ze_module_get_native_binary_params_t, ze_result_t, int, int], None]
 class ze_module_get_global_pointer_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_module_handle_t* phModule; const char** ppGlobalName; size_t** ppSize; void*** ppptr; }"""
     phModule: Member[ze_module_handle_t, int]
     ppGlobalName: Member[str, _Text]
     ppSize: Member[int, _Address]
@@ -5844,23 +7595,35 @@ class ze_module_get_global_pointer_params_t(Struct):
     def __init__(self, phModule: int = ..., ppGlobalName: _Text = ..., ppSize: _Address = ..., ppptr: _Address = ...) -> None: ...
 ze_pfnModuleGetGlobalPointerCb_t = Callable[[ze_module_get_global_pointer_params_t, ze_result_t, int, int], None]
 class ze_module_get_kernel_names_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_module_handle_t* phModule; uint32_t** ppCount; const char*** ppNames; }"""
     phModule: Member[ze_module_handle_t, int]
     ppCount: Member[int, _Address]
     ppNames: Member[int, _Address]
     def __init__(self, phModule: int = ..., ppCount: _Address = ..., ppNames: _Address = ...) -> None: ...
 ze_pfnModuleGetKernelNamesCb_t = Callable[[ze_module_get_kernel_names_params_t, ze_result_t, int, int], None]
 class ze_module_get_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_module_handle_t* phModule; ze_module_properties_t** ppModuleProperties; }"""
     phModule: Member[ze_module_handle_t, int]
     ppModuleProperties: Member[ze_module_properties_t, ze_module_properties_t | int]
     def __init__(self, phModule: int = ..., ppModuleProperties: ze_module_properties_t | int = ...) -> None: ...
 ze_pfnModuleGetPropertiesCb_t = Callable[[ze_module_get_properties_params_t, ze_result_t, int, int], None]
 class ze_module_get_function_pointer_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_module_handle_t* phModule; const char** ppFunctionName; void*** ppfnFunction; }"""
     phModule: Member[ze_module_handle_t, int]
     ppFunctionName: Member[str, _Text]
     ppfnFunction: Member[int, _Address]
     def __init__(self, phModule: int = ..., ppFunctionName: _Text = ..., ppfnFunction: _Address = ...) -> None: ...
 ze_pfnModuleGetFunctionPointerCb_t = Callable[[ze_module_get_function_pointer_params_t, ze_result_t, int, int], None]
 class ze_module_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnModuleCreateCb_t pfnCreateCb; ze_pfnModuleDestroyCb_t pfnDestroyCb; ze_pfnModuleDynamicLinkCb_t pfnDynamicLinkCb; ze_pfnModuleGetNativeBinaryCb_t pfnGetNativeBinaryCb; ze_pfnModuleGetGlobalPointerCb_t pfnGetGlobalPointerCb; ze_pfnModuleGetKernelNamesCb_t pfnGetKernelNamesCb; ze_pfnModuleGetPropertiesCb_t pfnGetPropertiesCb; ze_pfnModuleGetFunctionPointerCb_t pfnGetFunctionPointerCb; }"""
     pfnCreateCb: Member[int, ze_pfnModuleCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnModuleDestroyCb_t | int | None]
     pfnDynamicLinkCb: Member[int, ze_pfnModuleDynamicLinkCb_t | int | None]
@@ -5871,35 +7634,56 @@ class ze_module_callbacks_t(Struct):
     pfnGetFunctionPointerCb: Member[int, ze_pfnModuleGetFunctionPointerCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnModuleCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnModuleDestroyCb_t | int | None = ..., pfnDynamicLinkCb: ze_pfnModuleDynamicLinkCb_t | int | None = ..., pfnGetNativeBinaryCb: ze_pfnModuleGetNativeBinaryCb_t | int | None = ..., pfnGetGlobalPointerCb: ze_pfnModuleGetGlobalPointerCb_t | int | None = ..., pfnGetKernelNamesCb: ze_pfnModuleGetKernelNamesCb_t | int | None = ..., pfnGetPropertiesCb: ze_pfnModuleGetPropertiesCb_t | int | None = ..., pfnGetFunctionPointerCb: ze_pfnModuleGetFunctionPointerCb_t | int | None = ...) -> None: ...
 class ze_module_build_log_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_module_build_log_handle_t* phModuleBuildLog; }"""
     phModuleBuildLog: Member[ze_module_build_log_handle_t, int]
     def __init__(self, phModuleBuildLog: int = ...) -> None: ...
 ze_pfnModuleBuildLogDestroyCb_t = Callable[[ze_module_build_log_destroy_params_t, ze_result_t, int, int], None]
 class ze_module_build_log_get_string_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_module_build_log_handle_t* phModuleBuildLog; size_t** ppSize; char** ppBuildLog; }"""
     phModuleBuildLog: Member[ze_module_build_log_handle_t, int]
     ppSize: Member[int, _Address]
     ppBuildLog: Member[str, _Text]
     def __init__(self, phModuleBuildLog: int = ..., ppSize: _Address = ..., ppBuildLog: _Text = ...) -> None: ...
 ze_pfnModuleBuildLogGetStringCb_t = Callable[[ze_module_build_log_get_string_params_t, ze_result_t, int, int], None]
 class ze_module_build_log_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnModuleBuildLogDestroyCb_t pfnDestroyCb; ze_pfnModuleBuildLogGetStringCb_t pfnGetStringCb; }"""
     pfnDestroyCb: Member[int, ze_pfnModuleBuildLogDestroyCb_t | int | None]
     pfnGetStringCb: Member[int, ze_pfnModuleBuildLogGetStringCb_t | int | None]
     def __init__(self, pfnDestroyCb: ze_pfnModuleBuildLogDestroyCb_t | int | None = ..., pfnGetStringCb: ze_pfnModuleBuildLogGetStringCb_t | int | None = ...) -> None: ...
 class ze_kernel_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_module_handle_t* phModule; const ze_kernel_desc_t** pdesc; ze_kernel_handle_t** pphKernel; }"""
     phModule: Member[ze_module_handle_t, int]
     pdesc: Member[ze_kernel_desc_t, ze_kernel_desc_t | int]
     pphKernel: Member[int, _Address]
     def __init__(self, phModule: int = ..., pdesc: ze_kernel_desc_t | int = ..., pphKernel: _Address = ...) -> None: ...
 ze_pfnKernelCreateCb_t = Callable[[ze_kernel_create_params_t, ze_result_t, int, int], None]
 class ze_kernel_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     def __init__(self, phKernel: int = ...) -> None: ...
 ze_pfnKernelDestroyCb_t = Callable[[ze_kernel_destroy_params_t, ze_result_t, int, int], None]
 class ze_kernel_set_cache_config_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; ze_cache_config_flags_t* pflags; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     pflags: Member[ze_cache_config_flags_t, int]
     def __init__(self, phKernel: int = ..., pflags: int = ...) -> None: ...
 ze_pfnKernelSetCacheConfigCb_t = Callable[[ze_kernel_set_cache_config_params_t, ze_result_t, int, int], None]
 class ze_kernel_set_group_size_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; uint32_t* pgroupSizeX; uint32_t* pgroupSizeY; uint32_t* pgroupSizeZ; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     pgroupSizeX: Member[int, int]
     pgroupSizeY: Member[int, int]
@@ -5907,6 +7691,9 @@ class ze_kernel_set_group_size_params_t(Struct):
     def __init__(self, phKernel: int = ..., pgroupSizeX: int = ..., pgroupSizeY: int = ..., pgroupSizeZ: int = ...) -> None: ...
 ze_pfnKernelSetGroupSizeCb_t = Callable[[ze_kernel_set_group_size_params_t, ze_result_t, int, int], None]
 class ze_kernel_suggest_group_size_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; uint32_t* pglobalSizeX; uint32_t* pglobalSizeY; uint32_t* pglobalSizeZ; uint32_t** pgroupSizeX; uint32_t** pgroupSizeY; uint32_t** pgroupSizeZ; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     pglobalSizeX: Member[int, int]
     pglobalSizeY: Member[int, int]
@@ -5917,11 +7704,17 @@ class ze_kernel_suggest_group_size_params_t(Struct):
     def __init__(self, phKernel: int = ..., pglobalSizeX: int = ..., pglobalSizeY: int = ..., pglobalSizeZ: int = ..., pgroupSizeX: _Address = ..., pgroupSizeY: _Address = ..., pgroupSizeZ: _Address = ...) -> None: ...
 ze_pfnKernelSuggestGroupSizeCb_t = Callable[[ze_kernel_suggest_group_size_params_t, ze_result_t, int, int], None]
 class ze_kernel_suggest_max_cooperative_group_count_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; uint32_t** ptotalGroupCount; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     ptotalGroupCount: Member[int, _Address]
     def __init__(self, phKernel: int = ..., ptotalGroupCount: _Address = ...) -> None: ...
 ze_pfnKernelSuggestMaxCooperativeGroupCountCb_t = Callable[[ze_kernel_suggest_max_cooperative_group_count_params_t, ze_result_t, int, int], None]
 class ze_kernel_set_argument_value_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; uint32_t* pargIndex; size_t* pargSize; const void** ppArgValue; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     pargIndex: Member[int, int]
     pargSize: Member[int, int]
@@ -5929,33 +7722,51 @@ class ze_kernel_set_argument_value_params_t(Struct):
     def __init__(self, phKernel: int = ..., pargIndex: int = ..., pargSize: int = ..., ppArgValue: _Address = ...) -> None: ...
 ze_pfnKernelSetArgumentValueCb_t = Callable[[ze_kernel_set_argument_value_params_t, ze_result_t, int, int], None]
 class ze_kernel_set_indirect_access_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; ze_kernel_indirect_access_flags_t* pflags; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     pflags: Member[ze_kernel_indirect_access_flags_t, int]
     def __init__(self, phKernel: int = ..., pflags: int = ...) -> None: ...
 ze_pfnKernelSetIndirectAccessCb_t = Callable[[ze_kernel_set_indirect_access_params_t, ze_result_t, int, int], None]
 class ze_kernel_get_indirect_access_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; ze_kernel_indirect_access_flags_t** ppFlags; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     ppFlags: Member[int, _Address]
     def __init__(self, phKernel: int = ..., ppFlags: _Address = ...) -> None: ...
 ze_pfnKernelGetIndirectAccessCb_t = Callable[[ze_kernel_get_indirect_access_params_t, ze_result_t, int, int], None]
 class ze_kernel_get_source_attributes_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; uint32_t** ppSize; char*** ppString; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     ppSize: Member[int, _Address]
     ppString: Member[int, _Address]
     def __init__(self, phKernel: int = ..., ppSize: _Address = ..., ppString: _Address = ...) -> None: ...
 ze_pfnKernelGetSourceAttributesCb_t = Callable[[ze_kernel_get_source_attributes_params_t, ze_result_t, int, int], None]
 class ze_kernel_get_properties_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; ze_kernel_properties_t** ppKernelProperties; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     ppKernelProperties: Member[ze_kernel_properties_t, ze_kernel_properties_t | int]
     def __init__(self, phKernel: int = ..., ppKernelProperties: ze_kernel_properties_t | int = ...) -> None: ...
 ze_pfnKernelGetPropertiesCb_t = Callable[[ze_kernel_get_properties_params_t, ze_result_t, int, int], None]
 class ze_kernel_get_name_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_kernel_handle_t* phKernel; size_t** ppSize; char** ppName; }"""
     phKernel: Member[ze_kernel_handle_t, int]
     ppSize: Member[int, _Address]
     ppName: Member[str, _Text]
     def __init__(self, phKernel: int = ..., ppSize: _Address = ..., ppName: _Text = ...) -> None: ...
 ze_pfnKernelGetNameCb_t = Callable[[ze_kernel_get_name_params_t, ze_result_t, int, int], None]
 class ze_kernel_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnKernelCreateCb_t pfnCreateCb; ze_pfnKernelDestroyCb_t pfnDestroyCb; ze_pfnKernelSetCacheConfigCb_t pfnSetCacheConfigCb; ze_pfnKernelSetGroupSizeCb_t pfnSetGroupSizeCb; ze_pfnKernelSuggestGroupSizeCb_t pfnSuggestGroupSizeCb; ze_pfnKernelSuggestMaxCooperativeGroupCountCb_t pfnSuggestMaxCooperativeGroupCountCb; ze_pfnKernelSetArgumentValueCb_t pfnSetArgumentValueCb; ze_pfnKernelSetIndirectAccessCb_t pfnSetIndirectAccessCb; ze_pfnKernelGetIndirectAccessCb_t pfnGetIndirectAccessCb; ze_pfnKernelGetSourceAttributesCb_t pfnGetSourceAttributesCb; ze_pfnKernelGetPropertiesCb_t pfnGetPropertiesCb; ze_pfnKernelGetNameCb_t pfnGetNameCb; }"""
     pfnCreateCb: Member[int, ze_pfnKernelCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnKernelDestroyCb_t | int | None]
     pfnSetCacheConfigCb: Member[int, ze_pfnKernelSetCacheConfigCb_t | int | None]
@@ -5970,6 +7781,9 @@ class ze_kernel_callbacks_t(Struct):
     pfnGetNameCb: Member[int, ze_pfnKernelGetNameCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnKernelCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnKernelDestroyCb_t | int | None = ..., pfnSetCacheConfigCb: ze_pfnKernelSetCacheConfigCb_t | int | None = ..., pfnSetGroupSizeCb: ze_pfnKernelSetGroupSizeCb_t | int | None = ..., pfnSuggestGroupSizeCb: ze_pfnKernelSuggestGroupSizeCb_t | int | None = ..., pfnSuggestMaxCooperativeGroupCountCb: ze_pfnKernelSuggestMaxCooperativeGroupCountCb_t | int | None = ..., pfnSetArgumentValueCb: ze_pfnKernelSetArgumentValueCb_t | int | None = ..., pfnSetIndirectAccessCb: ze_pfnKernelSetIndirectAccessCb_t | int | None = ..., pfnGetIndirectAccessCb: ze_pfnKernelGetIndirectAccessCb_t | int | None = ..., pfnGetSourceAttributesCb: ze_pfnKernelGetSourceAttributesCb_t | int | None = ..., pfnGetPropertiesCb: ze_pfnKernelGetPropertiesCb_t | int | None = ..., pfnGetNameCb: ze_pfnKernelGetNameCb_t | int | None = ...) -> None: ...
 class ze_sampler_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; const ze_sampler_desc_t** pdesc; ze_sampler_handle_t** pphSampler; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     pdesc: Member[ze_sampler_desc_t, ze_sampler_desc_t | int]
@@ -5977,14 +7791,23 @@ class ze_sampler_create_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., pdesc: ze_sampler_desc_t | int = ..., pphSampler: _Address = ...) -> None: ...
 ze_pfnSamplerCreateCb_t = Callable[[ze_sampler_create_params_t, ze_result_t, int, int], None]
 class ze_sampler_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_sampler_handle_t* phSampler; }"""
     phSampler: Member[ze_sampler_handle_t, int]
     def __init__(self, phSampler: int = ...) -> None: ...
 ze_pfnSamplerDestroyCb_t = Callable[[ze_sampler_destroy_params_t, ze_result_t, int, int], None]
 class ze_sampler_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnSamplerCreateCb_t pfnCreateCb; ze_pfnSamplerDestroyCb_t pfnDestroyCb; }"""
     pfnCreateCb: Member[int, ze_pfnSamplerCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnSamplerDestroyCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnSamplerCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnSamplerDestroyCb_t | int | None = ...) -> None: ...
 class ze_physical_mem_create_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; ze_physical_mem_desc_t** pdesc; ze_physical_mem_handle_t** pphPhysicalMemory; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     pdesc: Member[ze_physical_mem_desc_t, ze_physical_mem_desc_t | int]
@@ -5992,15 +7815,24 @@ class ze_physical_mem_create_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., pdesc: ze_physical_mem_desc_t | int = ..., pphPhysicalMemory: _Address = ...) -> None: ...
 ze_pfnPhysicalMemCreateCb_t = Callable[[ze_physical_mem_create_params_t, ze_result_t, int, int], None]
 class ze_physical_mem_destroy_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_physical_mem_handle_t* phPhysicalMemory; }"""
     phContext: Member[ze_context_handle_t, int]
     phPhysicalMemory: Member[ze_physical_mem_handle_t, int]
     def __init__(self, phContext: int = ..., phPhysicalMemory: int = ...) -> None: ...
 ze_pfnPhysicalMemDestroyCb_t = Callable[[ze_physical_mem_destroy_params_t, ze_result_t, int, int], None]
 class ze_physical_mem_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnPhysicalMemCreateCb_t pfnCreateCb; ze_pfnPhysicalMemDestroyCb_t pfnDestroyCb; }"""
     pfnCreateCb: Member[int, ze_pfnPhysicalMemCreateCb_t | int | None]
     pfnDestroyCb: Member[int, ze_pfnPhysicalMemDestroyCb_t | int | None]
     def __init__(self, pfnCreateCb: ze_pfnPhysicalMemCreateCb_t | int | None = ..., pfnDestroyCb: ze_pfnPhysicalMemDestroyCb_t | int | None = ...) -> None: ...
 class ze_virtual_mem_reserve_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** ppStart; size_t* psize; void*** ppptr; }"""
     phContext: Member[ze_context_handle_t, int]
     ppStart: Member[int, _Address]
     psize: Member[int, int]
@@ -6008,12 +7840,18 @@ class ze_virtual_mem_reserve_params_t(Struct):
     def __init__(self, phContext: int = ..., ppStart: _Address = ..., psize: int = ..., ppptr: _Address = ...) -> None: ...
 ze_pfnVirtualMemReserveCb_t = Callable[[ze_virtual_mem_reserve_params_t, ze_result_t, int, int], None]
 class ze_virtual_mem_free_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** pptr; size_t* psize; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     psize: Member[int, int]
     def __init__(self, phContext: int = ..., pptr: _Address = ..., psize: int = ...) -> None: ...
 ze_pfnVirtualMemFreeCb_t = Callable[[ze_virtual_mem_free_params_t, ze_result_t, int, int], None]
 class ze_virtual_mem_query_page_size_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; ze_device_handle_t* phDevice; size_t* psize; size_t** ppagesize; }"""
     phContext: Member[ze_context_handle_t, int]
     phDevice: Member[ze_device_handle_t, int]
     psize: Member[int, int]
@@ -6021,6 +7859,9 @@ class ze_virtual_mem_query_page_size_params_t(Struct):
     def __init__(self, phContext: int = ..., phDevice: int = ..., psize: int = ..., ppagesize: _Address = ...) -> None: ...
 ze_pfnVirtualMemQueryPageSizeCb_t = Callable[[ze_virtual_mem_query_page_size_params_t, ze_result_t, int, int], None]
 class ze_virtual_mem_map_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** pptr; size_t* psize; ze_physical_mem_handle_t* phPhysicalMemory; size_t* poffset; ze_memory_access_attribute_t* paccess; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     psize: Member[int, int]
@@ -6030,12 +7871,18 @@ class ze_virtual_mem_map_params_t(Struct):
     def __init__(self, phContext: int = ..., pptr: _Address = ..., psize: int = ..., phPhysicalMemory: int = ..., poffset: int = ..., paccess: int = ...) -> None: ...
 ze_pfnVirtualMemMapCb_t = Callable[[ze_virtual_mem_map_params_t, ze_result_t, int, int], None]
 class ze_virtual_mem_unmap_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** pptr; size_t* psize; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     psize: Member[int, int]
     def __init__(self, phContext: int = ..., pptr: _Address = ..., psize: int = ...) -> None: ...
 ze_pfnVirtualMemUnmapCb_t = Callable[[ze_virtual_mem_unmap_params_t, ze_result_t, int, int], None]
 class ze_virtual_mem_set_access_attribute_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** pptr; size_t* psize; ze_memory_access_attribute_t* paccess; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     psize: Member[int, int]
@@ -6043,6 +7890,9 @@ class ze_virtual_mem_set_access_attribute_params_t(Struct):
     def __init__(self, phContext: int = ..., pptr: _Address = ..., psize: int = ..., paccess: int = ...) -> None: ...
 ze_pfnVirtualMemSetAccessAttributeCb_t = Callable[[ze_virtual_mem_set_access_attribute_params_t, ze_result_t, int, int], None]
 class ze_virtual_mem_get_access_attribute_params_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_context_handle_t* phContext; const void** pptr; size_t* psize; ze_memory_access_attribute_t** paccess; size_t** poutSize; }"""
     phContext: Member[ze_context_handle_t, int]
     pptr: Member[int, _Address]
     psize: Member[int, int]
@@ -6051,6 +7901,9 @@ class ze_virtual_mem_get_access_attribute_params_t(Struct):
     def __init__(self, phContext: int = ..., pptr: _Address = ..., psize: int = ..., paccess: _Address = ..., poutSize: _Address = ...) -> None: ...
 ze_pfnVirtualMemGetAccessAttributeCb_t = Callable[[ze_virtual_mem_get_access_attribute_params_t, ze_result_t, int, int], None]
 class ze_virtual_mem_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_pfnVirtualMemReserveCb_t pfnReserveCb; ze_pfnVirtualMemFreeCb_t pfnFreeCb; ze_pfnVirtualMemQueryPageSizeCb_t pfnQueryPageSizeCb; ze_pfnVirtualMemMapCb_t pfnMapCb; ze_pfnVirtualMemUnmapCb_t pfnUnmapCb; ze_pfnVirtualMemSetAccessAttributeCb_t pfnSetAccessAttributeCb; ze_pfnVirtualMemGetAccessAttributeCb_t pfnGetAccessAttributeCb; }"""
     pfnReserveCb: Member[int, ze_pfnVirtualMemReserveCb_t | int | None]
     pfnFreeCb: Member[int, ze_pfnVirtualMemFreeCb_t | int | None]
     pfnQueryPageSizeCb: Member[int, ze_pfnVirtualMemQueryPageSizeCb_t | int | None]
@@ -6060,6 +7913,9 @@ class ze_virtual_mem_callbacks_t(Struct):
     pfnGetAccessAttributeCb: Member[int, ze_pfnVirtualMemGetAccessAttributeCb_t | int | None]
     def __init__(self, pfnReserveCb: ze_pfnVirtualMemReserveCb_t | int | None = ..., pfnFreeCb: ze_pfnVirtualMemFreeCb_t | int | None = ..., pfnQueryPageSizeCb: ze_pfnVirtualMemQueryPageSizeCb_t | int | None = ..., pfnMapCb: ze_pfnVirtualMemMapCb_t | int | None = ..., pfnUnmapCb: ze_pfnVirtualMemUnmapCb_t | int | None = ..., pfnSetAccessAttributeCb: ze_pfnVirtualMemSetAccessAttributeCb_t | int | None = ..., pfnGetAccessAttributeCb: ze_pfnVirtualMemGetAccessAttributeCb_t | int | None = ...) -> None: ...
 class ze_callbacks_t(Struct):
+    """A C struct of ze_api.h.
+
+    struct { ze_global_callbacks_t Global; ze_driver_callbacks_t Driver; ze_device_callbacks_t Device; ze_context_callbacks_t Context; ze_command_queue_callbacks_t CommandQueue; ze_command_list_callbacks_t CommandList; ze_fence_callbacks_t Fence; ze_event_pool_callbacks_t EventPool; ze_event_callbacks_t Event; ze_image_callbacks_t Image; ze_module_callbacks_t Module; ze_module_build_log_callbacks_t ModuleBuildLog; ze_kernel_callbacks_t Kernel; ze_sampler_callbacks_t Sampler; ze_physical_mem_callbacks_t PhysicalMem; ze_mem_callbacks_t Mem; ze_virtual_mem_callbacks_t VirtualMem; }"""
     Global: Member[ze_global_callbacks_t, ze_global_callbacks_t]
     Driver: Member[ze_driver_callbacks_t, ze_driver_callbacks_t]
     Device: Member[ze_device_callbacks_t, ze_device_callbacks_t]

@@ -27,7 +27,19 @@ __all__ = [
 zeDefaultGPUImmediateCommandQueueDesc: Final[_ze.ze_command_queue_desc_t]
 zeDefaultGPUDeviceMemAllocDesc: Final[_ze.ze_device_mem_alloc_desc_t]
 zeDefaultGPUHostMemAllocDesc: Final[_ze.ze_host_mem_alloc_desc_t]
-def zerGetLastErrorDescription() -> str: ...
-def zerTranslateDeviceHandleToIdentifier(hDevice: int) -> int: ...
-def zerTranslateIdentifierToDeviceHandle(identifier: int) -> _ze.ze_device_handle_t: ...
-def zerGetDefaultContext() -> _ze.ze_context_handle_t: ...
+def zerGetLastErrorDescription() -> str:
+    """ze_result_t zerGetLastErrorDescription(const char** ppString)
+
+    Returns ppString."""
+def zerTranslateDeviceHandleToIdentifier(hDevice: int) -> int:
+    """uint32_t zerTranslateDeviceHandleToIdentifier(ze_device_handle_t hDevice)
+
+    Returns the result."""
+def zerTranslateIdentifierToDeviceHandle(identifier: int) -> _ze.ze_device_handle_t:
+    """ze_device_handle_t zerTranslateIdentifierToDeviceHandle(uint32_t identifier)
+
+    Returns the result."""
+def zerGetDefaultContext() -> _ze.ze_context_handle_t:
+    """ze_context_handle_t zerGetDefaultContext()
+
+    Returns the result."""

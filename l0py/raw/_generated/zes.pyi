@@ -801,24 +801,42 @@ __all__ = [
 ]
 zes_driver_handle_t = _ze.ze_driver_handle_t
 zes_device_handle_t = _ze.ze_device_handle_t
-class zes_sched_handle_t(Handle): ...
-class zes_perf_handle_t(Handle): ...
-class zes_pwr_handle_t(Handle): ...
-class zes_freq_handle_t(Handle): ...
-class zes_engine_handle_t(Handle): ...
-class zes_standby_handle_t(Handle): ...
-class zes_firmware_handle_t(Handle): ...
-class zes_mem_handle_t(Handle): ...
-class zes_fabric_port_handle_t(Handle): ...
-class zes_temp_handle_t(Handle): ...
-class zes_psu_handle_t(Handle): ...
-class zes_fan_handle_t(Handle): ...
-class zes_led_handle_t(Handle): ...
-class zes_ras_handle_t(Handle): ...
-class zes_diag_handle_t(Handle): ...
-class zes_overclock_handle_t(Handle): ...
-class zes_vf_handle_t(Handle): ...
+class zes_sched_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_perf_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_pwr_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_freq_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_engine_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_standby_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_firmware_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_mem_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_fabric_port_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_temp_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_psu_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_fan_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_led_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_ras_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_diag_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_overclock_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
+class zes_vf_handle_t(Handle):
+    """A handle of zes_api.h. It is an int, and false when it is null."""
 class zes_structure_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_STRUCTURE_TYPE_DEVICE_PROPERTIES = 1
     ZES_STRUCTURE_TYPE_PCI_PROPERTIES = 2
     ZES_STRUCTURE_TYPE_PCI_BAR_PROPERTIES = 3
@@ -949,41 +967,76 @@ ZES_STRUCTURE_TYPE_OEM_SERIAL_ID_EXT_PROPERTIES: Final[zes_structure_type_t]
 ZES_STRUCTURE_TYPE_DEVICE_EXT_STATE: Final[zes_structure_type_t]
 ZES_STRUCTURE_TYPE_FORCE_UINT32: Final[int]
 class zes_base_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_base_desc_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_base_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_base_config_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_base_capability_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 zes_init_flags_t = zes_init_flag_t
 class zes_init_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_INIT_FLAG_PLACEHOLDER = 1
 ZES_INIT_FLAG_PLACEHOLDER: Final[zes_init_flag_t]
 ZES_INIT_FLAG_FORCE_UINT32: Final[int]
-def zesInit(flags: int) -> None: ...
-def zesDriverGet(phDrivers: int | None = None) -> list[zes_driver_handle_t]: ...
+def zesInit(flags: int) -> None:
+    """ze_result_t zesInit(zes_init_flags_t flags)
+
+    Returns None."""
+def zesDriverGet(phDrivers: int | None = None) -> list[zes_driver_handle_t]:
+    """ze_result_t zesDriverGet(uint32_t* pCount, zes_driver_handle_t* phDrivers)
+
+    Returns phDrivers."""
 class zes_driver_extension_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { char name[256]; uint32_t version; }"""
     name: Member[str, _Text]
     version: Member[int, int]
     def __init__(self, name: _Text = ..., version: int = ...) -> None: ...
-def zesDriverGetExtensionProperties(hDriver: int, pExtensionProperties: int | Sequence[zes_driver_extension_properties_t] | None = None) -> list[zes_driver_extension_properties_t]: ...
-def zesDriverGetExtensionFunctionAddress(hDriver: int, name: _Text) -> int: ...
-def zesDeviceGet(hDriver: int, phDevices: int | None = None) -> list[zes_device_handle_t]: ...
+def zesDriverGetExtensionProperties(hDriver: int, pExtensionProperties: int | Sequence[zes_driver_extension_properties_t] | None = None) -> list[zes_driver_extension_properties_t]:
+    """ze_result_t zesDriverGetExtensionProperties(zes_driver_handle_t hDriver, uint32_t* pCount, zes_driver_extension_properties_t* pExtensionProperties)
+
+    Returns pExtensionProperties."""
+def zesDriverGetExtensionFunctionAddress(hDriver: int, name: _Text) -> int:
+    """ze_result_t zesDriverGetExtensionFunctionAddress(zes_driver_handle_t hDriver, const char* name, void** ppFunctionAddress)
+
+    Returns ppFunctionAddress."""
+def zesDeviceGet(hDriver: int, phDevices: int | None = None) -> list[zes_device_handle_t]:
+    """ze_result_t zesDeviceGet(zes_driver_handle_t hDriver, uint32_t* pCount, zes_device_handle_t* phDevices)
+
+    Returns phDevices."""
 zes_engine_type_flags_t = zes_engine_type_flag_t
 class zes_engine_type_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_ENGINE_TYPE_FLAG_OTHER = 1
     ZES_ENGINE_TYPE_FLAG_COMPUTE = 2
     ZES_ENGINE_TYPE_FLAG_3D = 4
@@ -998,6 +1051,7 @@ ZES_ENGINE_TYPE_FLAG_DMA: Final[zes_engine_type_flag_t]
 ZES_ENGINE_TYPE_FLAG_RENDER: Final[zes_engine_type_flag_t]
 ZES_ENGINE_TYPE_FLAG_FORCE_UINT32: Final[int]
 class zes_repair_status_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_REPAIR_STATUS_UNSUPPORTED = 0
     ZES_REPAIR_STATUS_NOT_PERFORMED = 1
     ZES_REPAIR_STATUS_PERFORMED = 2
@@ -1007,12 +1061,14 @@ ZES_REPAIR_STATUS_PERFORMED: Final[zes_repair_status_t]
 ZES_REPAIR_STATUS_FORCE_UINT32: Final[int]
 zes_reset_reason_flags_t = zes_reset_reason_flag_t
 class zes_reset_reason_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_RESET_REASON_FLAG_WEDGED = 1
     ZES_RESET_REASON_FLAG_REPAIR = 2
 ZES_RESET_REASON_FLAG_WEDGED: Final[zes_reset_reason_flag_t]
 ZES_RESET_REASON_FLAG_REPAIR: Final[zes_reset_reason_flag_t]
 ZES_RESET_REASON_FLAG_FORCE_UINT32: Final[int]
 class zes_reset_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_RESET_TYPE_WARM = 0
     ZES_RESET_TYPE_COLD = 1
     ZES_RESET_TYPE_FLR = 2
@@ -1021,21 +1077,31 @@ ZES_RESET_TYPE_COLD: Final[zes_reset_type_t]
 ZES_RESET_TYPE_FLR: Final[zes_reset_type_t]
 ZES_RESET_TYPE_FORCE_UINT32: Final[int]
 class zes_device_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_reset_reason_flags_t reset; zes_repair_status_t repaired; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     reset: Member[zes_reset_reason_flags_t, int]
     repaired: Member[zes_repair_status_t, int]
     def __init__(self, reset: int = ..., repaired: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_reset_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t force; zes_reset_type_t resetType; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     force: Member[bool, int]
     resetType: Member[zes_reset_type_t, int]
     def __init__(self, force: int = ..., resetType: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_uuid_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint8_t id[16]; }"""
     id: Member[bytes, _Memory]
     def __init__(self, id: _Memory = ...) -> None: ...
 class zes_device_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_DEVICE_TYPE_GPU = 1
     ZES_DEVICE_TYPE_CPU = 2
     ZES_DEVICE_TYPE_FPGA = 3
@@ -1049,6 +1115,7 @@ ZES_DEVICE_TYPE_VPU: Final[zes_device_type_t]
 ZES_DEVICE_TYPE_FORCE_UINT32: Final[int]
 zes_device_property_flags_t = zes_device_property_flag_t
 class zes_device_property_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_DEVICE_PROPERTY_FLAG_INTEGRATED = 1
     ZES_DEVICE_PROPERTY_FLAG_SUBDEVICE = 2
     ZES_DEVICE_PROPERTY_FLAG_ECC = 4
@@ -1059,6 +1126,9 @@ ZES_DEVICE_PROPERTY_FLAG_ECC: Final[zes_device_property_flag_t]
 ZES_DEVICE_PROPERTY_FLAG_ONDEMANDPAGING: Final[zes_device_property_flag_t]
 ZES_DEVICE_PROPERTY_FLAG_FORCE_UINT32: Final[int]
 class zes_device_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_device_properties_t core; uint32_t numSubdevices; char serialNumber[64]; char boardNumber[64]; char brandName[64]; char modelName[64]; char vendorName[64]; char driverVersion[64]; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     core: Member[_ze.ze_device_properties_t, _ze.ze_device_properties_t]
@@ -1071,17 +1141,35 @@ class zes_device_properties_t(Struct):
     driverVersion: Member[str, _Text]
     def __init__(self, core: _ze.ze_device_properties_t = ..., numSubdevices: int = ..., serialNumber: _Text = ..., boardNumber: _Text = ..., brandName: _Text = ..., modelName: _Text = ..., vendorName: _Text = ..., driverVersion: _Text = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_device_ext_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_uuid_t uuid; zes_device_type_t type; zes_device_property_flags_t flags; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     uuid: Member[zes_uuid_t, zes_uuid_t]
     type: Member[zes_device_type_t, int]
     flags: Member[zes_device_property_flags_t, int]
     def __init__(self, uuid: zes_uuid_t = ..., type: int = ..., flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceGetProperties(hDevice: int, pProperties: zes_device_properties_t | None = None) -> zes_device_properties_t: ...
-def zesDeviceGetState(hDevice: int, pState: zes_device_state_t | None = None) -> zes_device_state_t: ...
-def zesDeviceReset(hDevice: int, force: int) -> None: ...
-def zesDeviceResetExt(hDevice: int, pProperties: zes_reset_properties_t | int) -> None: ...
+def zesDeviceGetProperties(hDevice: int, pProperties: zes_device_properties_t | None = None) -> zes_device_properties_t:
+    """ze_result_t zesDeviceGetProperties(zes_device_handle_t hDevice, zes_device_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesDeviceGetState(hDevice: int, pState: zes_device_state_t | None = None) -> zes_device_state_t:
+    """ze_result_t zesDeviceGetState(zes_device_handle_t hDevice, zes_device_state_t* pState)
+
+    Returns pState."""
+def zesDeviceReset(hDevice: int, force: int) -> None:
+    """ze_result_t zesDeviceReset(zes_device_handle_t hDevice, ze_bool_t force)
+
+    Returns None."""
+def zesDeviceResetExt(hDevice: int, pProperties: zes_reset_properties_t | int) -> None:
+    """ze_result_t zesDeviceResetExt(zes_device_handle_t hDevice, zes_reset_properties_t* pProperties)
+
+    Returns None."""
 class zes_process_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; uint32_t processId; uint64_t memSize; uint64_t sharedSize; zes_engine_type_flags_t engines; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     processId: Member[int, int]
@@ -1089,19 +1177,31 @@ class zes_process_state_t(Struct):
     sharedSize: Member[int, int]
     engines: Member[zes_engine_type_flags_t, int]
     def __init__(self, processId: int = ..., memSize: int = ..., sharedSize: int = ..., engines: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceProcessesGetState(hDevice: int, pProcesses: int | Sequence[zes_process_state_t] | None = None) -> list[zes_process_state_t]: ...
+def zesDeviceProcessesGetState(hDevice: int, pProcesses: int | Sequence[zes_process_state_t] | None = None) -> list[zes_process_state_t]:
+    """ze_result_t zesDeviceProcessesGetState(zes_device_handle_t hDevice, uint32_t* pCount, zes_process_state_t* pProcesses)
+
+    Returns pProcesses."""
 class zes_pci_address_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint32_t domain; uint32_t bus; uint32_t device; uint32_t function; }"""
     domain: Member[int, int]
     bus: Member[int, int]
     device: Member[int, int]
     function: Member[int, int]
     def __init__(self, domain: int = ..., bus: int = ..., device: int = ..., function: int = ...) -> None: ...
 class zes_pci_speed_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { int32_t gen; int32_t width; int64_t maxBandwidth; }"""
     gen: Member[int, int]
     width: Member[int, int]
     maxBandwidth: Member[int, int]
     def __init__(self, gen: int = ..., width: int = ..., maxBandwidth: int = ...) -> None: ...
 class zes_pci_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_pci_address_t address; zes_pci_speed_t maxSpeed; ze_bool_t haveBandwidthCounters; ze_bool_t havePacketCounters; ze_bool_t haveReplayCounters; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     address: Member[zes_pci_address_t, zes_pci_address_t]
@@ -1111,6 +1211,7 @@ class zes_pci_properties_t(Struct):
     haveReplayCounters: Member[bool, int]
     def __init__(self, address: zes_pci_address_t = ..., maxSpeed: zes_pci_speed_t = ..., haveBandwidthCounters: int = ..., havePacketCounters: int = ..., haveReplayCounters: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_pci_link_status_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_PCI_LINK_STATUS_UNKNOWN = 0
     ZES_PCI_LINK_STATUS_GOOD = 1
     ZES_PCI_LINK_STATUS_QUALITY_ISSUES = 2
@@ -1122,6 +1223,7 @@ ZES_PCI_LINK_STATUS_STABILITY_ISSUES: Final[zes_pci_link_status_t]
 ZES_PCI_LINK_STATUS_FORCE_UINT32: Final[int]
 zes_pci_link_qual_issue_flags_t = zes_pci_link_qual_issue_flag_t
 class zes_pci_link_qual_issue_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_PCI_LINK_QUAL_ISSUE_FLAG_REPLAYS = 1
     ZES_PCI_LINK_QUAL_ISSUE_FLAG_SPEED = 2
 ZES_PCI_LINK_QUAL_ISSUE_FLAG_REPLAYS: Final[zes_pci_link_qual_issue_flag_t]
@@ -1129,10 +1231,14 @@ ZES_PCI_LINK_QUAL_ISSUE_FLAG_SPEED: Final[zes_pci_link_qual_issue_flag_t]
 ZES_PCI_LINK_QUAL_ISSUE_FLAG_FORCE_UINT32: Final[int]
 zes_pci_link_stab_issue_flags_t = zes_pci_link_stab_issue_flag_t
 class zes_pci_link_stab_issue_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_PCI_LINK_STAB_ISSUE_FLAG_RETRAINING = 1
 ZES_PCI_LINK_STAB_ISSUE_FLAG_RETRAINING: Final[zes_pci_link_stab_issue_flag_t]
 ZES_PCI_LINK_STAB_ISSUE_FLAG_FORCE_UINT32: Final[int]
 class zes_pci_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_pci_link_status_t status; zes_pci_link_qual_issue_flags_t qualityIssues; zes_pci_link_stab_issue_flags_t stabilityIssues; zes_pci_speed_t speed; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     status: Member[zes_pci_link_status_t, int]
@@ -1141,6 +1247,7 @@ class zes_pci_state_t(Struct):
     speed: Member[zes_pci_speed_t, zes_pci_speed_t]
     def __init__(self, status: int = ..., qualityIssues: int = ..., stabilityIssues: int = ..., speed: zes_pci_speed_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_pci_bar_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_PCI_BAR_TYPE_MMIO = 0
     ZES_PCI_BAR_TYPE_ROM = 1
     ZES_PCI_BAR_TYPE_MEM = 2
@@ -1149,6 +1256,9 @@ ZES_PCI_BAR_TYPE_ROM: Final[zes_pci_bar_type_t]
 ZES_PCI_BAR_TYPE_MEM: Final[zes_pci_bar_type_t]
 ZES_PCI_BAR_TYPE_FORCE_UINT32: Final[int]
 class zes_pci_bar_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_pci_bar_type_t type; uint32_t index; uint64_t base; uint64_t size; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zes_pci_bar_type_t, int]
@@ -1157,6 +1267,9 @@ class zes_pci_bar_properties_t(Struct):
     size: Member[int, int]
     def __init__(self, type: int = ..., index: int = ..., base: int = ..., size: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_pci_bar_properties_1_2_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_pci_bar_type_t type; uint32_t index; uint64_t base; uint64_t size; ze_bool_t resizableBarSupported; ze_bool_t resizableBarEnabled; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zes_pci_bar_type_t, int]
@@ -1167,6 +1280,9 @@ class zes_pci_bar_properties_1_2_t(Struct):
     resizableBarEnabled: Member[bool, int]
     def __init__(self, type: int = ..., index: int = ..., base: int = ..., size: int = ..., resizableBarSupported: int = ..., resizableBarEnabled: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_pci_stats_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint64_t timestamp; uint64_t replayCounter; uint64_t packetCounter; uint64_t rxCounter; uint64_t txCounter; zes_pci_speed_t speed; }"""
     timestamp: Member[int, int]
     replayCounter: Member[int, int]
     packetCounter: Member[int, int]
@@ -1174,11 +1290,24 @@ class zes_pci_stats_t(Struct):
     txCounter: Member[int, int]
     speed: Member[zes_pci_speed_t, zes_pci_speed_t]
     def __init__(self, timestamp: int = ..., replayCounter: int = ..., packetCounter: int = ..., rxCounter: int = ..., txCounter: int = ..., speed: zes_pci_speed_t = ...) -> None: ...
-def zesDevicePciGetProperties(hDevice: int, pProperties: zes_pci_properties_t | None = None) -> zes_pci_properties_t: ...
-def zesDevicePciGetState(hDevice: int, pState: zes_pci_state_t | None = None) -> zes_pci_state_t: ...
-def zesDevicePciGetBars(hDevice: int, pProperties: int | Sequence[zes_pci_bar_properties_t] | None = None) -> list[zes_pci_bar_properties_t]: ...
-def zesDevicePciGetStats(hDevice: int, pStats: zes_pci_stats_t | None = None) -> zes_pci_stats_t: ...
+def zesDevicePciGetProperties(hDevice: int, pProperties: zes_pci_properties_t | None = None) -> zes_pci_properties_t:
+    """ze_result_t zesDevicePciGetProperties(zes_device_handle_t hDevice, zes_pci_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesDevicePciGetState(hDevice: int, pState: zes_pci_state_t | None = None) -> zes_pci_state_t:
+    """ze_result_t zesDevicePciGetState(zes_device_handle_t hDevice, zes_pci_state_t* pState)
+
+    Returns pState."""
+def zesDevicePciGetBars(hDevice: int, pProperties: int | Sequence[zes_pci_bar_properties_t] | None = None) -> list[zes_pci_bar_properties_t]:
+    """ze_result_t zesDevicePciGetBars(zes_device_handle_t hDevice, uint32_t* pCount, zes_pci_bar_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesDevicePciGetStats(hDevice: int, pStats: zes_pci_stats_t | None = None) -> zes_pci_stats_t:
+    """ze_result_t zesDevicePciGetStats(zes_device_handle_t hDevice, zes_pci_stats_t* pStats)
+
+    Returns pStats."""
 class zes_overclock_domain_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_OVERCLOCK_DOMAIN_CARD = 1
     ZES_OVERCLOCK_DOMAIN_PACKAGE = 2
     ZES_OVERCLOCK_DOMAIN_GPU_ALL = 4
@@ -1199,6 +1328,7 @@ ZES_OVERCLOCK_DOMAIN_VRAM: Final[zes_overclock_domain_t]
 ZES_OVERCLOCK_DOMAIN_ADM: Final[zes_overclock_domain_t]
 ZES_OVERCLOCK_DOMAIN_FORCE_UINT32: Final[int]
 class zes_overclock_control_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_OVERCLOCK_CONTROL_VF = 1
     ZES_OVERCLOCK_CONTROL_FREQ_OFFSET = 2
     ZES_OVERCLOCK_CONTROL_VMAX_OFFSET = 4
@@ -1225,6 +1355,7 @@ ZES_OVERCLOCK_CONTROL_ITD_DISABLE: Final[zes_overclock_control_t]
 ZES_OVERCLOCK_CONTROL_ACM_DISABLE: Final[zes_overclock_control_t]
 ZES_OVERCLOCK_CONTROL_FORCE_UINT32: Final[int]
 class zes_overclock_mode_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_OVERCLOCK_MODE_MODE_OFF = 0
     ZES_OVERCLOCK_MODE_MODE_STOCK = 2
     ZES_OVERCLOCK_MODE_MODE_ON = 3
@@ -1237,6 +1368,7 @@ ZES_OVERCLOCK_MODE_MODE_UNAVAILABLE: Final[zes_overclock_mode_t]
 ZES_OVERCLOCK_MODE_MODE_DISABLED: Final[zes_overclock_mode_t]
 ZES_OVERCLOCK_MODE_FORCE_UINT32: Final[int]
 class zes_control_state_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_CONTROL_STATE_STATE_UNSET = 0
     ZES_CONTROL_STATE_STATE_ACTIVE = 2
     ZES_CONTROL_STATE_STATE_DISABLED = 3
@@ -1245,6 +1377,7 @@ ZES_CONTROL_STATE_STATE_ACTIVE: Final[zes_control_state_t]
 ZES_CONTROL_STATE_STATE_DISABLED: Final[zes_control_state_t]
 ZES_CONTROL_STATE_FORCE_UINT32: Final[int]
 class zes_pending_action_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_PENDING_ACTION_PENDING_NONE = 0
     ZES_PENDING_ACTION_PENDING_IMMINENT = 1
     ZES_PENDING_ACTION_PENDING_COLD_RESET = 2
@@ -1255,6 +1388,7 @@ ZES_PENDING_ACTION_PENDING_COLD_RESET: Final[zes_pending_action_t]
 ZES_PENDING_ACTION_PENDING_WARM_RESET: Final[zes_pending_action_t]
 ZES_PENDING_ACTION_FORCE_UINT32: Final[int]
 class zes_vf_program_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_VF_PROGRAM_TYPE_VF_ARBITRARY = 0
     ZES_VF_PROGRAM_TYPE_VF_FREQ_FIXED = 1
     ZES_VF_PROGRAM_TYPE_VF_VOLT_FIXED = 2
@@ -1263,12 +1397,14 @@ ZES_VF_PROGRAM_TYPE_VF_FREQ_FIXED: Final[zes_vf_program_type_t]
 ZES_VF_PROGRAM_TYPE_VF_VOLT_FIXED: Final[zes_vf_program_type_t]
 ZES_VF_PROGRAM_TYPE_FORCE_UINT32: Final[int]
 class zes_vf_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_VF_TYPE_VOLT = 0
     ZES_VF_TYPE_FREQ = 1
 ZES_VF_TYPE_VOLT: Final[zes_vf_type_t]
 ZES_VF_TYPE_FREQ: Final[zes_vf_type_t]
 ZES_VF_TYPE_FORCE_UINT32: Final[int]
 class zes_vf_array_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_VF_ARRAY_TYPE_USER_VF_ARRAY = 0
     ZES_VF_ARRAY_TYPE_DEFAULT_VF_ARRAY = 1
     ZES_VF_ARRAY_TYPE_LIVE_VF_ARRAY = 2
@@ -1277,6 +1413,9 @@ ZES_VF_ARRAY_TYPE_DEFAULT_VF_ARRAY: Final[zes_vf_array_type_t]
 ZES_VF_ARRAY_TYPE_LIVE_VF_ARRAY: Final[zes_vf_array_type_t]
 ZES_VF_ARRAY_TYPE_FORCE_UINT32: Final[int]
 class zes_overclock_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_overclock_domain_t domainType; uint32_t AvailableControls; zes_vf_program_type_t VFProgramType; uint32_t NumberOfVFPoints; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     domainType: Member[zes_overclock_domain_t, int]
@@ -1285,6 +1424,9 @@ class zes_overclock_properties_t(Struct):
     NumberOfVFPoints: Member[int, int]
     def __init__(self, domainType: int = ..., AvailableControls: int = ..., VFProgramType: int = ..., NumberOfVFPoints: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_control_property_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { double MinValue; double MaxValue; double StepValue; double RefValue; double DefaultValue; }"""
     MinValue: Member[float, float]
     MaxValue: Member[float, float]
     StepValue: Member[float, float]
@@ -1292,6 +1434,9 @@ class zes_control_property_t(Struct):
     DefaultValue: Member[float, float]
     def __init__(self, MinValue: float = ..., MaxValue: float = ..., StepValue: float = ..., RefValue: float = ..., DefaultValue: float = ...) -> None: ...
 class zes_vf_property_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { double MinFreq; double MaxFreq; double StepFreq; double MinVolt; double MaxVolt; double StepVolt; }"""
     MinFreq: Member[float, float]
     MaxFreq: Member[float, float]
     StepFreq: Member[float, float]
@@ -1299,22 +1444,68 @@ class zes_vf_property_t(Struct):
     MaxVolt: Member[float, float]
     StepVolt: Member[float, float]
     def __init__(self, MinFreq: float = ..., MaxFreq: float = ..., StepFreq: float = ..., MinVolt: float = ..., MaxVolt: float = ..., StepVolt: float = ...) -> None: ...
-def zesDeviceSetOverclockWaiver(hDevice: int) -> None: ...
-def zesDeviceGetOverclockDomains(hDevice: int) -> int: ...
-def zesDeviceGetOverclockControls(hDevice: int, domainType: int) -> int: ...
-def zesDeviceResetOverclockSettings(hDevice: int, onShippedState: int) -> None: ...
-def zesDeviceReadOverclockState(hDevice: int) -> tuple[zes_overclock_mode_t, bool, bool, zes_pending_action_t, bool]: ...
-def zesDeviceEnumOverclockDomains(hDevice: int, phDomainHandle: int | None = None) -> list[zes_overclock_handle_t]: ...
-def zesOverclockGetDomainProperties(hDomainHandle: int, pDomainProperties: zes_overclock_properties_t | None = None) -> zes_overclock_properties_t: ...
-def zesOverclockGetDomainVFProperties(hDomainHandle: int, pVFProperties: zes_vf_property_t | None = None) -> zes_vf_property_t: ...
-def zesOverclockGetDomainControlProperties(hDomainHandle: int, DomainControl: int, pControlProperties: zes_control_property_t | None = None) -> zes_control_property_t: ...
-def zesOverclockGetControlCurrentValue(hDomainHandle: int, DomainControl: int) -> float: ...
-def zesOverclockGetControlPendingValue(hDomainHandle: int, DomainControl: int) -> float: ...
-def zesOverclockSetControlUserValue(hDomainHandle: int, DomainControl: int, pValue: float) -> zes_pending_action_t: ...
-def zesOverclockGetControlState(hDomainHandle: int, DomainControl: int) -> tuple[zes_control_state_t, zes_pending_action_t]: ...
-def zesOverclockGetVFPointValues(hDomainHandle: int, VFType: int, VFArrayType: int, PointIndex: int) -> int: ...
-def zesOverclockSetVFPointValues(hDomainHandle: int, VFType: int, PointIndex: int, PointValue: int) -> None: ...
+def zesDeviceSetOverclockWaiver(hDevice: int) -> None:
+    """ze_result_t zesDeviceSetOverclockWaiver(zes_device_handle_t hDevice)
+
+    Returns None."""
+def zesDeviceGetOverclockDomains(hDevice: int) -> int:
+    """ze_result_t zesDeviceGetOverclockDomains(zes_device_handle_t hDevice, uint32_t* pOverclockDomains)
+
+    Returns pOverclockDomains."""
+def zesDeviceGetOverclockControls(hDevice: int, domainType: int) -> int:
+    """ze_result_t zesDeviceGetOverclockControls(zes_device_handle_t hDevice, zes_overclock_domain_t domainType, uint32_t* pAvailableControls)
+
+    Returns pAvailableControls."""
+def zesDeviceResetOverclockSettings(hDevice: int, onShippedState: int) -> None:
+    """ze_result_t zesDeviceResetOverclockSettings(zes_device_handle_t hDevice, ze_bool_t onShippedState)
+
+    Returns None."""
+def zesDeviceReadOverclockState(hDevice: int) -> tuple[zes_overclock_mode_t, bool, bool, zes_pending_action_t, bool]:
+    """ze_result_t zesDeviceReadOverclockState(zes_device_handle_t hDevice, zes_overclock_mode_t* pOverclockMode, ze_bool_t* pWaiverSetting, ze_bool_t* pOverclockState, zes_pending_action_t* pPendingAction, ze_bool_t* pPendingReset)
+
+    Returns pOverclockMode, pWaiverSetting, pOverclockState, pPendingAction, pPendingReset."""
+def zesDeviceEnumOverclockDomains(hDevice: int, phDomainHandle: int | None = None) -> list[zes_overclock_handle_t]:
+    """ze_result_t zesDeviceEnumOverclockDomains(zes_device_handle_t hDevice, uint32_t* pCount, zes_overclock_handle_t* phDomainHandle)
+
+    Returns phDomainHandle."""
+def zesOverclockGetDomainProperties(hDomainHandle: int, pDomainProperties: zes_overclock_properties_t | None = None) -> zes_overclock_properties_t:
+    """ze_result_t zesOverclockGetDomainProperties(zes_overclock_handle_t hDomainHandle, zes_overclock_properties_t* pDomainProperties)
+
+    Returns pDomainProperties."""
+def zesOverclockGetDomainVFProperties(hDomainHandle: int, pVFProperties: zes_vf_property_t | None = None) -> zes_vf_property_t:
+    """ze_result_t zesOverclockGetDomainVFProperties(zes_overclock_handle_t hDomainHandle, zes_vf_property_t* pVFProperties)
+
+    Returns pVFProperties."""
+def zesOverclockGetDomainControlProperties(hDomainHandle: int, DomainControl: int, pControlProperties: zes_control_property_t | None = None) -> zes_control_property_t:
+    """ze_result_t zesOverclockGetDomainControlProperties(zes_overclock_handle_t hDomainHandle, zes_overclock_control_t DomainControl, zes_control_property_t* pControlProperties)
+
+    Returns pControlProperties."""
+def zesOverclockGetControlCurrentValue(hDomainHandle: int, DomainControl: int) -> float:
+    """ze_result_t zesOverclockGetControlCurrentValue(zes_overclock_handle_t hDomainHandle, zes_overclock_control_t DomainControl, double* pValue)
+
+    Returns pValue."""
+def zesOverclockGetControlPendingValue(hDomainHandle: int, DomainControl: int) -> float:
+    """ze_result_t zesOverclockGetControlPendingValue(zes_overclock_handle_t hDomainHandle, zes_overclock_control_t DomainControl, double* pValue)
+
+    Returns pValue."""
+def zesOverclockSetControlUserValue(hDomainHandle: int, DomainControl: int, pValue: float) -> zes_pending_action_t:
+    """ze_result_t zesOverclockSetControlUserValue(zes_overclock_handle_t hDomainHandle, zes_overclock_control_t DomainControl, double pValue, zes_pending_action_t* pPendingAction)
+
+    Returns pPendingAction."""
+def zesOverclockGetControlState(hDomainHandle: int, DomainControl: int) -> tuple[zes_control_state_t, zes_pending_action_t]:
+    """ze_result_t zesOverclockGetControlState(zes_overclock_handle_t hDomainHandle, zes_overclock_control_t DomainControl, zes_control_state_t* pControlState, zes_pending_action_t* pPendingAction)
+
+    Returns pControlState, pPendingAction."""
+def zesOverclockGetVFPointValues(hDomainHandle: int, VFType: int, VFArrayType: int, PointIndex: int) -> int:
+    """ze_result_t zesOverclockGetVFPointValues(zes_overclock_handle_t hDomainHandle, zes_vf_type_t VFType, zes_vf_array_type_t VFArrayType, uint32_t PointIndex, uint32_t* PointValue)
+
+    Returns PointValue."""
+def zesOverclockSetVFPointValues(hDomainHandle: int, VFType: int, PointIndex: int, PointValue: int) -> None:
+    """ze_result_t zesOverclockSetVFPointValues(zes_overclock_handle_t hDomainHandle, zes_vf_type_t VFType, uint32_t PointIndex, uint32_t PointValue)
+
+    Returns None."""
 class zes_diag_result_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_DIAG_RESULT_NO_ERRORS = 0
     ZES_DIAG_RESULT_ABORT = 1
     ZES_DIAG_RESULT_FAIL_CANT_REPAIR = 2
@@ -1325,10 +1516,16 @@ ZES_DIAG_RESULT_FAIL_CANT_REPAIR: Final[zes_diag_result_t]
 ZES_DIAG_RESULT_REBOOT_FOR_REPAIR: Final[zes_diag_result_t]
 ZES_DIAG_RESULT_FORCE_UINT32: Final[int]
 class zes_diag_test_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint32_t index; char name[64]; }"""
     index: Member[int, int]
     name: Member[str, _Text]
     def __init__(self, index: int = ..., name: _Text = ...) -> None: ...
 class zes_diag_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t onSubdevice; uint32_t subdeviceId; char name[64]; ze_bool_t haveTests; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     onSubdevice: Member[bool, int]
@@ -1336,11 +1533,24 @@ class zes_diag_properties_t(Struct):
     name: Member[str, _Text]
     haveTests: Member[bool, int]
     def __init__(self, onSubdevice: int = ..., subdeviceId: int = ..., name: _Text = ..., haveTests: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumDiagnosticTestSuites(hDevice: int, phDiagnostics: int | None = None) -> list[zes_diag_handle_t]: ...
-def zesDiagnosticsGetProperties(hDiagnostics: int, pProperties: zes_diag_properties_t | None = None) -> zes_diag_properties_t: ...
-def zesDiagnosticsGetTests(hDiagnostics: int, pTests: int | Sequence[zes_diag_test_t] | None = None) -> list[zes_diag_test_t]: ...
-def zesDiagnosticsRunTests(hDiagnostics: int, startIndex: int, endIndex: int) -> zes_diag_result_t: ...
+def zesDeviceEnumDiagnosticTestSuites(hDevice: int, phDiagnostics: int | None = None) -> list[zes_diag_handle_t]:
+    """ze_result_t zesDeviceEnumDiagnosticTestSuites(zes_device_handle_t hDevice, uint32_t* pCount, zes_diag_handle_t* phDiagnostics)
+
+    Returns phDiagnostics."""
+def zesDiagnosticsGetProperties(hDiagnostics: int, pProperties: zes_diag_properties_t | None = None) -> zes_diag_properties_t:
+    """ze_result_t zesDiagnosticsGetProperties(zes_diag_handle_t hDiagnostics, zes_diag_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesDiagnosticsGetTests(hDiagnostics: int, pTests: int | Sequence[zes_diag_test_t] | None = None) -> list[zes_diag_test_t]:
+    """ze_result_t zesDiagnosticsGetTests(zes_diag_handle_t hDiagnostics, uint32_t* pCount, zes_diag_test_t* pTests)
+
+    Returns pTests."""
+def zesDiagnosticsRunTests(hDiagnostics: int, startIndex: int, endIndex: int) -> zes_diag_result_t:
+    """ze_result_t zesDiagnosticsRunTests(zes_diag_handle_t hDiagnostics, uint32_t startIndex, uint32_t endIndex, zes_diag_result_t* pResult)
+
+    Returns pResult."""
 class zes_device_ecc_state_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_DEVICE_ECC_STATE_UNAVAILABLE = 0
     ZES_DEVICE_ECC_STATE_ENABLED = 1
     ZES_DEVICE_ECC_STATE_DISABLED = 2
@@ -1349,6 +1559,7 @@ ZES_DEVICE_ECC_STATE_ENABLED: Final[zes_device_ecc_state_t]
 ZES_DEVICE_ECC_STATE_DISABLED: Final[zes_device_ecc_state_t]
 ZES_DEVICE_ECC_STATE_FORCE_UINT32: Final[int]
 class zes_device_action_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_DEVICE_ACTION_NONE = 0
     ZES_DEVICE_ACTION_WARM_CARD_RESET = 1
     ZES_DEVICE_ACTION_COLD_CARD_RESET = 2
@@ -1359,22 +1570,41 @@ ZES_DEVICE_ACTION_COLD_CARD_RESET: Final[zes_device_action_t]
 ZES_DEVICE_ACTION_COLD_SYSTEM_REBOOT: Final[zes_device_action_t]
 ZES_DEVICE_ACTION_FORCE_UINT32: Final[int]
 class zes_device_ecc_desc_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_device_ecc_state_t state; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     state: Member[zes_device_ecc_state_t, int]
     def __init__(self, state: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_device_ecc_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_device_ecc_state_t currentState; zes_device_ecc_state_t pendingState; zes_device_action_t pendingAction; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     currentState: Member[zes_device_ecc_state_t, int]
     pendingState: Member[zes_device_ecc_state_t, int]
     pendingAction: Member[zes_device_action_t, int]
     def __init__(self, currentState: int = ..., pendingState: int = ..., pendingAction: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEccAvailable(hDevice: int) -> bool: ...
-def zesDeviceEccConfigurable(hDevice: int) -> bool: ...
-def zesDeviceGetEccState(hDevice: int, pState: zes_device_ecc_properties_t | None = None) -> zes_device_ecc_properties_t: ...
-def zesDeviceSetEccState(hDevice: int, newState: zes_device_ecc_desc_t | int, pState: zes_device_ecc_properties_t | None = None) -> zes_device_ecc_properties_t: ...
+def zesDeviceEccAvailable(hDevice: int) -> bool:
+    """ze_result_t zesDeviceEccAvailable(zes_device_handle_t hDevice, ze_bool_t* pAvailable)
+
+    Returns pAvailable."""
+def zesDeviceEccConfigurable(hDevice: int) -> bool:
+    """ze_result_t zesDeviceEccConfigurable(zes_device_handle_t hDevice, ze_bool_t* pConfigurable)
+
+    Returns pConfigurable."""
+def zesDeviceGetEccState(hDevice: int, pState: zes_device_ecc_properties_t | None = None) -> zes_device_ecc_properties_t:
+    """ze_result_t zesDeviceGetEccState(zes_device_handle_t hDevice, zes_device_ecc_properties_t* pState)
+
+    Returns pState."""
+def zesDeviceSetEccState(hDevice: int, newState: zes_device_ecc_desc_t | int, pState: zes_device_ecc_properties_t | None = None) -> zes_device_ecc_properties_t:
+    """ze_result_t zesDeviceSetEccState(zes_device_handle_t hDevice, const zes_device_ecc_desc_t* newState, zes_device_ecc_properties_t* pState)
+
+    Returns pState."""
 class zes_engine_group_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_ENGINE_GROUP_ALL = 0
     ZES_ENGINE_GROUP_COMPUTE_ALL = 1
     ZES_ENGINE_GROUP_MEDIA_ALL = 2
@@ -1407,6 +1637,9 @@ ZES_ENGINE_GROUP_3D_ALL: Final[zes_engine_group_t]
 ZES_ENGINE_GROUP_MEDIA_CODEC_SINGLE: Final[zes_engine_group_t]
 ZES_ENGINE_GROUP_FORCE_UINT32: Final[int]
 class zes_engine_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_engine_group_t type; ze_bool_t onSubdevice; uint32_t subdeviceId; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zes_engine_group_t, int]
@@ -1414,14 +1647,27 @@ class zes_engine_properties_t(Struct):
     subdeviceId: Member[int, int]
     def __init__(self, type: int = ..., onSubdevice: int = ..., subdeviceId: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_engine_stats_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint64_t activeTime; uint64_t timestamp; }"""
     activeTime: Member[int, int]
     timestamp: Member[int, int]
     def __init__(self, activeTime: int = ..., timestamp: int = ...) -> None: ...
-def zesDeviceEnumEngineGroups(hDevice: int, phEngine: int | None = None) -> list[zes_engine_handle_t]: ...
-def zesEngineGetProperties(hEngine: int, pProperties: zes_engine_properties_t | None = None) -> zes_engine_properties_t: ...
-def zesEngineGetActivity(hEngine: int, pStats: zes_engine_stats_t | None = None) -> zes_engine_stats_t: ...
+def zesDeviceEnumEngineGroups(hDevice: int, phEngine: int | None = None) -> list[zes_engine_handle_t]:
+    """ze_result_t zesDeviceEnumEngineGroups(zes_device_handle_t hDevice, uint32_t* pCount, zes_engine_handle_t* phEngine)
+
+    Returns phEngine."""
+def zesEngineGetProperties(hEngine: int, pProperties: zes_engine_properties_t | None = None) -> zes_engine_properties_t:
+    """ze_result_t zesEngineGetProperties(zes_engine_handle_t hEngine, zes_engine_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesEngineGetActivity(hEngine: int, pStats: zes_engine_stats_t | None = None) -> zes_engine_stats_t:
+    """ze_result_t zesEngineGetActivity(zes_engine_handle_t hEngine, zes_engine_stats_t* pStats)
+
+    Returns pStats."""
 zes_event_type_flags_t = zes_event_type_flag_t
 class zes_event_type_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_EVENT_TYPE_FLAG_DEVICE_DETACH = 1
     ZES_EVENT_TYPE_FLAG_DEVICE_ATTACH = 2
     ZES_EVENT_TYPE_FLAG_DEVICE_SLEEP_STATE_ENTER = 4
@@ -1455,10 +1701,20 @@ ZES_EVENT_TYPE_FLAG_RAS_UNCORRECTABLE_ERRORS: Final[zes_event_type_flag_t]
 ZES_EVENT_TYPE_FLAG_DEVICE_RESET_REQUIRED: Final[zes_event_type_flag_t]
 ZES_EVENT_TYPE_FLAG_SURVIVABILITY_MODE_DETECTED: Final[zes_event_type_flag_t]
 ZES_EVENT_TYPE_FLAG_FORCE_UINT32: Final[int]
-def zesDeviceEventRegister(hDevice: int, events: int) -> None: ...
-def zesDriverEventListen(hDriver: int, timeout: int, phDevices: Sequence[int]) -> tuple[_ze.ze_result_t, int, list[zes_event_type_flags_t]]: ...
-def zesDriverEventListenEx(hDriver: int, timeout: int, phDevices: Sequence[int]) -> tuple[_ze.ze_result_t, int, list[zes_event_type_flags_t]]: ...
+def zesDeviceEventRegister(hDevice: int, events: int) -> None:
+    """ze_result_t zesDeviceEventRegister(zes_device_handle_t hDevice, zes_event_type_flags_t events)
+
+    Returns None."""
+def zesDriverEventListen(hDriver: int, timeout: int, phDevices: Sequence[int]) -> tuple[_ze.ze_result_t, int, list[zes_event_type_flags_t]]:
+    """ze_result_t zesDriverEventListen(ze_driver_handle_t hDriver, uint32_t timeout, uint32_t count, zes_device_handle_t* phDevices, uint32_t* pNumDeviceEvents, zes_event_type_flags_t* pEvents)
+
+    Returns the result, pNumDeviceEvents, pEvents."""
+def zesDriverEventListenEx(hDriver: int, timeout: int, phDevices: Sequence[int]) -> tuple[_ze.ze_result_t, int, list[zes_event_type_flags_t]]:
+    """ze_result_t zesDriverEventListenEx(ze_driver_handle_t hDriver, uint64_t timeout, uint32_t count, zes_device_handle_t* phDevices, uint32_t* pNumDeviceEvents, zes_event_type_flags_t* pEvents)
+
+    Returns the result, pNumDeviceEvents, pEvents."""
 class zes_fabric_port_status_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_FABRIC_PORT_STATUS_UNKNOWN = 0
     ZES_FABRIC_PORT_STATUS_HEALTHY = 1
     ZES_FABRIC_PORT_STATUS_DEGRADED = 2
@@ -1472,6 +1728,7 @@ ZES_FABRIC_PORT_STATUS_DISABLED: Final[zes_fabric_port_status_t]
 ZES_FABRIC_PORT_STATUS_FORCE_UINT32: Final[int]
 zes_fabric_port_qual_issue_flags_t = zes_fabric_port_qual_issue_flag_t
 class zes_fabric_port_qual_issue_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_FABRIC_PORT_QUAL_ISSUE_FLAG_LINK_ERRORS = 1
     ZES_FABRIC_PORT_QUAL_ISSUE_FLAG_SPEED = 2
 ZES_FABRIC_PORT_QUAL_ISSUE_FLAG_LINK_ERRORS: Final[zes_fabric_port_qual_issue_flag_t]
@@ -1479,6 +1736,7 @@ ZES_FABRIC_PORT_QUAL_ISSUE_FLAG_SPEED: Final[zes_fabric_port_qual_issue_flag_t]
 ZES_FABRIC_PORT_QUAL_ISSUE_FLAG_FORCE_UINT32: Final[int]
 zes_fabric_port_failure_flags_t = zes_fabric_port_failure_flag_t
 class zes_fabric_port_failure_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_FABRIC_PORT_FAILURE_FLAG_FAILED = 1
     ZES_FABRIC_PORT_FAILURE_FLAG_TRAINING_TIMEOUT = 2
     ZES_FABRIC_PORT_FAILURE_FLAG_FLAPPING = 4
@@ -1487,15 +1745,24 @@ ZES_FABRIC_PORT_FAILURE_FLAG_TRAINING_TIMEOUT: Final[zes_fabric_port_failure_fla
 ZES_FABRIC_PORT_FAILURE_FLAG_FLAPPING: Final[zes_fabric_port_failure_flag_t]
 ZES_FABRIC_PORT_FAILURE_FLAG_FORCE_UINT32: Final[int]
 class zes_fabric_port_id_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint32_t fabricId; uint32_t attachId; uint8_t portNumber; }"""
     fabricId: Member[int, int]
     attachId: Member[int, int]
     portNumber: Member[int, int]
     def __init__(self, fabricId: int = ..., attachId: int = ..., portNumber: int = ...) -> None: ...
 class zes_fabric_port_speed_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { int64_t bitRate; int32_t width; }"""
     bitRate: Member[int, int]
     width: Member[int, int]
     def __init__(self, bitRate: int = ..., width: int = ...) -> None: ...
 class zes_fabric_port_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; char model[256]; ze_bool_t onSubdevice; uint32_t subdeviceId; zes_fabric_port_id_t portId; zes_fabric_port_speed_t maxRxSpeed; zes_fabric_port_speed_t maxTxSpeed; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     model: Member[str, _Text]
@@ -1506,15 +1773,24 @@ class zes_fabric_port_properties_t(Struct):
     maxTxSpeed: Member[zes_fabric_port_speed_t, zes_fabric_port_speed_t]
     def __init__(self, model: _Text = ..., onSubdevice: int = ..., subdeviceId: int = ..., portId: zes_fabric_port_id_t = ..., maxRxSpeed: zes_fabric_port_speed_t = ..., maxTxSpeed: zes_fabric_port_speed_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_fabric_link_type_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { char desc[256]; }"""
     desc: Member[str, _Text]
     def __init__(self, desc: _Text = ...) -> None: ...
 class zes_fabric_port_config_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; ze_bool_t enabled; ze_bool_t beaconing; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     enabled: Member[bool, int]
     beaconing: Member[bool, int]
     def __init__(self, enabled: int = ..., beaconing: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_fabric_port_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_fabric_port_status_t status; zes_fabric_port_qual_issue_flags_t qualityIssues; zes_fabric_port_failure_flags_t failureReasons; zes_fabric_port_id_t remotePortId; zes_fabric_port_speed_t rxSpeed; zes_fabric_port_speed_t txSpeed; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     status: Member[zes_fabric_port_status_t, int]
@@ -1525,11 +1801,17 @@ class zes_fabric_port_state_t(Struct):
     txSpeed: Member[zes_fabric_port_speed_t, zes_fabric_port_speed_t]
     def __init__(self, status: int = ..., qualityIssues: int = ..., failureReasons: int = ..., remotePortId: zes_fabric_port_id_t = ..., rxSpeed: zes_fabric_port_speed_t = ..., txSpeed: zes_fabric_port_speed_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_fabric_port_throughput_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint64_t timestamp; uint64_t rxCounter; uint64_t txCounter; }"""
     timestamp: Member[int, int]
     rxCounter: Member[int, int]
     txCounter: Member[int, int]
     def __init__(self, timestamp: int = ..., rxCounter: int = ..., txCounter: int = ...) -> None: ...
 class zes_fabric_port_error_counters_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; uint64_t linkFailureCount; uint64_t fwCommErrorCount; uint64_t fwErrorCount; uint64_t linkDegradeCount; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     linkFailureCount: Member[int, int]
@@ -1537,16 +1819,44 @@ class zes_fabric_port_error_counters_t(Struct):
     fwErrorCount: Member[int, int]
     linkDegradeCount: Member[int, int]
     def __init__(self, linkFailureCount: int = ..., fwCommErrorCount: int = ..., fwErrorCount: int = ..., linkDegradeCount: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumFabricPorts(hDevice: int, phPort: int | None = None) -> list[zes_fabric_port_handle_t]: ...
-def zesFabricPortGetProperties(hPort: int, pProperties: zes_fabric_port_properties_t | None = None) -> zes_fabric_port_properties_t: ...
-def zesFabricPortGetLinkType(hPort: int, pLinkType: zes_fabric_link_type_t | None = None) -> zes_fabric_link_type_t: ...
-def zesFabricPortGetConfig(hPort: int, pConfig: zes_fabric_port_config_t | None = None) -> zes_fabric_port_config_t: ...
-def zesFabricPortSetConfig(hPort: int, pConfig: zes_fabric_port_config_t | int) -> None: ...
-def zesFabricPortGetState(hPort: int, pState: zes_fabric_port_state_t | None = None) -> zes_fabric_port_state_t: ...
-def zesFabricPortGetThroughput(hPort: int, pThroughput: zes_fabric_port_throughput_t | None = None) -> zes_fabric_port_throughput_t: ...
-def zesFabricPortGetFabricErrorCounters(hPort: int, pErrors: zes_fabric_port_error_counters_t | None = None) -> zes_fabric_port_error_counters_t: ...
-def zesFabricPortGetMultiPortThroughput(hDevice: int, phPort: Sequence[int], pThroughput: int | Sequence[zes_fabric_port_throughput_t] | None = None) -> list[zes_fabric_port_throughput_t]: ...
+def zesDeviceEnumFabricPorts(hDevice: int, phPort: int | None = None) -> list[zes_fabric_port_handle_t]:
+    """ze_result_t zesDeviceEnumFabricPorts(zes_device_handle_t hDevice, uint32_t* pCount, zes_fabric_port_handle_t* phPort)
+
+    Returns phPort."""
+def zesFabricPortGetProperties(hPort: int, pProperties: zes_fabric_port_properties_t | None = None) -> zes_fabric_port_properties_t:
+    """ze_result_t zesFabricPortGetProperties(zes_fabric_port_handle_t hPort, zes_fabric_port_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesFabricPortGetLinkType(hPort: int, pLinkType: zes_fabric_link_type_t | None = None) -> zes_fabric_link_type_t:
+    """ze_result_t zesFabricPortGetLinkType(zes_fabric_port_handle_t hPort, zes_fabric_link_type_t* pLinkType)
+
+    Returns pLinkType."""
+def zesFabricPortGetConfig(hPort: int, pConfig: zes_fabric_port_config_t | None = None) -> zes_fabric_port_config_t:
+    """ze_result_t zesFabricPortGetConfig(zes_fabric_port_handle_t hPort, zes_fabric_port_config_t* pConfig)
+
+    Returns pConfig."""
+def zesFabricPortSetConfig(hPort: int, pConfig: zes_fabric_port_config_t | int) -> None:
+    """ze_result_t zesFabricPortSetConfig(zes_fabric_port_handle_t hPort, const zes_fabric_port_config_t* pConfig)
+
+    Returns None."""
+def zesFabricPortGetState(hPort: int, pState: zes_fabric_port_state_t | None = None) -> zes_fabric_port_state_t:
+    """ze_result_t zesFabricPortGetState(zes_fabric_port_handle_t hPort, zes_fabric_port_state_t* pState)
+
+    Returns pState."""
+def zesFabricPortGetThroughput(hPort: int, pThroughput: zes_fabric_port_throughput_t | None = None) -> zes_fabric_port_throughput_t:
+    """ze_result_t zesFabricPortGetThroughput(zes_fabric_port_handle_t hPort, zes_fabric_port_throughput_t* pThroughput)
+
+    Returns pThroughput."""
+def zesFabricPortGetFabricErrorCounters(hPort: int, pErrors: zes_fabric_port_error_counters_t | None = None) -> zes_fabric_port_error_counters_t:
+    """ze_result_t zesFabricPortGetFabricErrorCounters(zes_fabric_port_handle_t hPort, zes_fabric_port_error_counters_t* pErrors)
+
+    Returns pErrors."""
+def zesFabricPortGetMultiPortThroughput(hDevice: int, phPort: Sequence[int], pThroughput: int | Sequence[zes_fabric_port_throughput_t] | None = None) -> list[zes_fabric_port_throughput_t]:
+    """ze_result_t zesFabricPortGetMultiPortThroughput(zes_device_handle_t hDevice, uint32_t numPorts, zes_fabric_port_handle_t* phPort, zes_fabric_port_throughput_t** pThroughput)
+
+    Returns pThroughput."""
 class zes_fan_speed_mode_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_FAN_SPEED_MODE_DEFAULT = 0
     ZES_FAN_SPEED_MODE_FIXED = 1
     ZES_FAN_SPEED_MODE_TABLE = 2
@@ -1555,24 +1865,37 @@ ZES_FAN_SPEED_MODE_FIXED: Final[zes_fan_speed_mode_t]
 ZES_FAN_SPEED_MODE_TABLE: Final[zes_fan_speed_mode_t]
 ZES_FAN_SPEED_MODE_FORCE_UINT32: Final[int]
 class zes_fan_speed_units_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_FAN_SPEED_UNITS_RPM = 0
     ZES_FAN_SPEED_UNITS_PERCENT = 1
 ZES_FAN_SPEED_UNITS_RPM: Final[zes_fan_speed_units_t]
 ZES_FAN_SPEED_UNITS_PERCENT: Final[zes_fan_speed_units_t]
 ZES_FAN_SPEED_UNITS_FORCE_UINT32: Final[int]
 class zes_fan_speed_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { int32_t speed; zes_fan_speed_units_t units; }"""
     speed: Member[int, int]
     units: Member[zes_fan_speed_units_t, int]
     def __init__(self, speed: int = ..., units: int = ...) -> None: ...
 class zes_fan_temp_speed_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint32_t temperature; zes_fan_speed_t speed; }"""
     temperature: Member[int, int]
     speed: Member[zes_fan_speed_t, zes_fan_speed_t]
     def __init__(self, temperature: int = ..., speed: zes_fan_speed_t = ...) -> None: ...
 class zes_fan_speed_table_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { int32_t numPoints; zes_fan_temp_speed_t table[32]; }"""
     numPoints: Member[int, int]
     table: Member[tuple[zes_fan_temp_speed_t, ...], Sequence[zes_fan_temp_speed_t]]
     def __init__(self, numPoints: int = ..., table: Sequence[zes_fan_temp_speed_t] = ...) -> None: ...
 class zes_fan_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t onSubdevice; uint32_t subdeviceId; ze_bool_t canControl; uint32_t supportedModes; uint32_t supportedUnits; int32_t maxRPM; int32_t maxPoints; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     onSubdevice: Member[bool, int]
@@ -1584,20 +1907,47 @@ class zes_fan_properties_t(Struct):
     maxPoints: Member[int, int]
     def __init__(self, onSubdevice: int = ..., subdeviceId: int = ..., canControl: int = ..., supportedModes: int = ..., supportedUnits: int = ..., maxRPM: int = ..., maxPoints: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_fan_config_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_fan_speed_mode_t mode; zes_fan_speed_t speedFixed; zes_fan_speed_table_t speedTable; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     mode: Member[zes_fan_speed_mode_t, int]
     speedFixed: Member[zes_fan_speed_t, zes_fan_speed_t]
     speedTable: Member[zes_fan_speed_table_t, zes_fan_speed_table_t]
     def __init__(self, mode: int = ..., speedFixed: zes_fan_speed_t = ..., speedTable: zes_fan_speed_table_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumFans(hDevice: int, phFan: int | None = None) -> list[zes_fan_handle_t]: ...
-def zesFanGetProperties(hFan: int, pProperties: zes_fan_properties_t | None = None) -> zes_fan_properties_t: ...
-def zesFanGetConfig(hFan: int, pConfig: zes_fan_config_t | None = None) -> zes_fan_config_t: ...
-def zesFanSetDefaultMode(hFan: int) -> None: ...
-def zesFanSetFixedSpeedMode(hFan: int, speed: zes_fan_speed_t | int) -> None: ...
-def zesFanSetSpeedTableMode(hFan: int, speedTable: zes_fan_speed_table_t | int) -> None: ...
-def zesFanGetState(hFan: int, units: int) -> int: ...
+def zesDeviceEnumFans(hDevice: int, phFan: int | None = None) -> list[zes_fan_handle_t]:
+    """ze_result_t zesDeviceEnumFans(zes_device_handle_t hDevice, uint32_t* pCount, zes_fan_handle_t* phFan)
+
+    Returns phFan."""
+def zesFanGetProperties(hFan: int, pProperties: zes_fan_properties_t | None = None) -> zes_fan_properties_t:
+    """ze_result_t zesFanGetProperties(zes_fan_handle_t hFan, zes_fan_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesFanGetConfig(hFan: int, pConfig: zes_fan_config_t | None = None) -> zes_fan_config_t:
+    """ze_result_t zesFanGetConfig(zes_fan_handle_t hFan, zes_fan_config_t* pConfig)
+
+    Returns pConfig."""
+def zesFanSetDefaultMode(hFan: int) -> None:
+    """ze_result_t zesFanSetDefaultMode(zes_fan_handle_t hFan)
+
+    Returns None."""
+def zesFanSetFixedSpeedMode(hFan: int, speed: zes_fan_speed_t | int) -> None:
+    """ze_result_t zesFanSetFixedSpeedMode(zes_fan_handle_t hFan, const zes_fan_speed_t* speed)
+
+    Returns None."""
+def zesFanSetSpeedTableMode(hFan: int, speedTable: zes_fan_speed_table_t | int) -> None:
+    """ze_result_t zesFanSetSpeedTableMode(zes_fan_handle_t hFan, const zes_fan_speed_table_t* speedTable)
+
+    Returns None."""
+def zesFanGetState(hFan: int, units: int) -> int:
+    """ze_result_t zesFanGetState(zes_fan_handle_t hFan, zes_fan_speed_units_t units, int32_t* pSpeed)
+
+    Returns pSpeed."""
 class zes_firmware_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t onSubdevice; uint32_t subdeviceId; ze_bool_t canControl; char name[64]; char version[64]; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     onSubdevice: Member[bool, int]
@@ -1606,12 +1956,28 @@ class zes_firmware_properties_t(Struct):
     name: Member[str, _Text]
     version: Member[str, _Text]
     def __init__(self, onSubdevice: int = ..., subdeviceId: int = ..., canControl: int = ..., name: _Text = ..., version: _Text = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumFirmwares(hDevice: int, phFirmware: int | None = None) -> list[zes_firmware_handle_t]: ...
-def zesFirmwareGetProperties(hFirmware: int, pProperties: zes_firmware_properties_t | None = None) -> zes_firmware_properties_t: ...
-def zesFirmwareFlash(hFirmware: int, pImage: _Address, size: int) -> None: ...
-def zesFirmwareGetFlashProgress(hFirmware: int) -> int: ...
-def zesFirmwareGetConsoleLogs(hFirmware: int, pFirmwareLog: int | None = None) -> str: ...
+def zesDeviceEnumFirmwares(hDevice: int, phFirmware: int | None = None) -> list[zes_firmware_handle_t]:
+    """ze_result_t zesDeviceEnumFirmwares(zes_device_handle_t hDevice, uint32_t* pCount, zes_firmware_handle_t* phFirmware)
+
+    Returns phFirmware."""
+def zesFirmwareGetProperties(hFirmware: int, pProperties: zes_firmware_properties_t | None = None) -> zes_firmware_properties_t:
+    """ze_result_t zesFirmwareGetProperties(zes_firmware_handle_t hFirmware, zes_firmware_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesFirmwareFlash(hFirmware: int, pImage: _Address, size: int) -> None:
+    """ze_result_t zesFirmwareFlash(zes_firmware_handle_t hFirmware, void* pImage, uint32_t size)
+
+    Returns None."""
+def zesFirmwareGetFlashProgress(hFirmware: int) -> int:
+    """ze_result_t zesFirmwareGetFlashProgress(zes_firmware_handle_t hFirmware, uint32_t* pCompletionPercent)
+
+    Returns pCompletionPercent."""
+def zesFirmwareGetConsoleLogs(hFirmware: int, pFirmwareLog: int | None = None) -> str:
+    """ze_result_t zesFirmwareGetConsoleLogs(zes_firmware_handle_t hFirmware, size_t* pSize, char* pFirmwareLog)
+
+    Returns pFirmwareLog."""
 class zes_freq_domain_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_FREQ_DOMAIN_GPU = 0
     ZES_FREQ_DOMAIN_MEMORY = 1
     ZES_FREQ_DOMAIN_MEDIA = 2
@@ -1620,6 +1986,9 @@ ZES_FREQ_DOMAIN_MEMORY: Final[zes_freq_domain_t]
 ZES_FREQ_DOMAIN_MEDIA: Final[zes_freq_domain_t]
 ZES_FREQ_DOMAIN_FORCE_UINT32: Final[int]
 class zes_freq_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_freq_domain_t type; ze_bool_t onSubdevice; uint32_t subdeviceId; ze_bool_t canControl; ze_bool_t isThrottleEventSupported; double min; double max; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zes_freq_domain_t, int]
@@ -1631,11 +2000,15 @@ class zes_freq_properties_t(Struct):
     max: Member[float, float]
     def __init__(self, type: int = ..., onSubdevice: int = ..., subdeviceId: int = ..., canControl: int = ..., isThrottleEventSupported: int = ..., min: float = ..., max: float = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_freq_range_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { double min; double max; }"""
     min: Member[float, float]
     max: Member[float, float]
     def __init__(self, min: float = ..., max: float = ...) -> None: ...
 zes_freq_throttle_reason_flags_t = zes_freq_throttle_reason_flag_t
 class zes_freq_throttle_reason_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_FREQ_THROTTLE_REASON_FLAG_AVE_PWR_CAP = 1
     ZES_FREQ_THROTTLE_REASON_FLAG_BURST_PWR_CAP = 2
     ZES_FREQ_THROTTLE_REASON_FLAG_CURRENT_LIMIT = 4
@@ -1658,6 +2031,9 @@ ZES_FREQ_THROTTLE_REASON_FLAG_THERMAL: Final[zes_freq_throttle_reason_flag_t]
 ZES_FREQ_THROTTLE_REASON_FLAG_POWER: Final[zes_freq_throttle_reason_flag_t]
 ZES_FREQ_THROTTLE_REASON_FLAG_FORCE_UINT32: Final[int]
 class zes_freq_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; double currentVoltage; double request; double tdp; double efficient; double actual; zes_freq_throttle_reason_flags_t throttleReasons; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     currentVoltage: Member[float, float]
@@ -1668,10 +2044,14 @@ class zes_freq_state_t(Struct):
     throttleReasons: Member[zes_freq_throttle_reason_flags_t, int]
     def __init__(self, currentVoltage: float = ..., request: float = ..., tdp: float = ..., efficient: float = ..., actual: float = ..., throttleReasons: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_freq_throttle_time_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint64_t throttleTime; uint64_t timestamp; }"""
     throttleTime: Member[int, int]
     timestamp: Member[int, int]
     def __init__(self, throttleTime: int = ..., timestamp: int = ...) -> None: ...
 class zes_oc_mode_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_OC_MODE_OFF = 0
     ZES_OC_MODE_OVERRIDE = 1
     ZES_OC_MODE_INTERPOLATIVE = 2
@@ -1682,6 +2062,9 @@ ZES_OC_MODE_INTERPOLATIVE: Final[zes_oc_mode_t]
 ZES_OC_MODE_FIXED: Final[zes_oc_mode_t]
 ZES_OC_MODE_FORCE_UINT32: Final[int]
 class zes_oc_capabilities_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; ze_bool_t isOcSupported; double maxFactoryDefaultFrequency; double maxFactoryDefaultVoltage; double maxOcFrequency; double minOcVoltageOffset; double maxOcVoltageOffset; double maxOcVoltage; ze_bool_t isTjMaxSupported; ze_bool_t isIccMaxSupported; ze_bool_t isHighVoltModeCapable; ze_bool_t isHighVoltModeEnabled; ze_bool_t isExtendedModeSupported; ze_bool_t isFixedModeSupported; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     isOcSupported: Member[bool, int]
@@ -1698,25 +2081,82 @@ class zes_oc_capabilities_t(Struct):
     isExtendedModeSupported: Member[bool, int]
     isFixedModeSupported: Member[bool, int]
     def __init__(self, isOcSupported: int = ..., maxFactoryDefaultFrequency: float = ..., maxFactoryDefaultVoltage: float = ..., maxOcFrequency: float = ..., minOcVoltageOffset: float = ..., maxOcVoltageOffset: float = ..., maxOcVoltage: float = ..., isTjMaxSupported: int = ..., isIccMaxSupported: int = ..., isHighVoltModeCapable: int = ..., isHighVoltModeEnabled: int = ..., isExtendedModeSupported: int = ..., isFixedModeSupported: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumFrequencyDomains(hDevice: int, phFrequency: int | None = None) -> list[zes_freq_handle_t]: ...
-def zesFrequencyGetProperties(hFrequency: int, pProperties: zes_freq_properties_t | None = None) -> zes_freq_properties_t: ...
-def zesFrequencyGetAvailableClocks(hFrequency: int, phFrequency: int | Sequence[float] | None = None) -> list[float]: ...
-def zesFrequencyGetRange(hFrequency: int, pLimits: zes_freq_range_t | None = None) -> zes_freq_range_t: ...
-def zesFrequencySetRange(hFrequency: int, pLimits: zes_freq_range_t | int) -> None: ...
-def zesFrequencyGetState(hFrequency: int, pState: zes_freq_state_t | None = None) -> zes_freq_state_t: ...
-def zesFrequencyGetThrottleTime(hFrequency: int, pThrottleTime: zes_freq_throttle_time_t | None = None) -> zes_freq_throttle_time_t: ...
-def zesFrequencyOcGetCapabilities(hFrequency: int, pOcCapabilities: zes_oc_capabilities_t | None = None) -> zes_oc_capabilities_t: ...
-def zesFrequencyOcGetFrequencyTarget(hFrequency: int) -> float: ...
-def zesFrequencyOcSetFrequencyTarget(hFrequency: int, CurrentOcFrequency: float) -> None: ...
-def zesFrequencyOcGetVoltageTarget(hFrequency: int) -> tuple[float, float]: ...
-def zesFrequencyOcSetVoltageTarget(hFrequency: int, CurrentVoltageTarget: float, CurrentVoltageOffset: float) -> None: ...
-def zesFrequencyOcSetMode(hFrequency: int, CurrentOcMode: int) -> None: ...
-def zesFrequencyOcGetMode(hFrequency: int) -> zes_oc_mode_t: ...
-def zesFrequencyOcGetIccMax(hFrequency: int) -> float: ...
-def zesFrequencyOcSetIccMax(hFrequency: int, ocIccMax: float) -> None: ...
-def zesFrequencyOcGetTjMax(hFrequency: int) -> float: ...
-def zesFrequencyOcSetTjMax(hFrequency: int, ocTjMax: float) -> None: ...
+def zesDeviceEnumFrequencyDomains(hDevice: int, phFrequency: int | None = None) -> list[zes_freq_handle_t]:
+    """ze_result_t zesDeviceEnumFrequencyDomains(zes_device_handle_t hDevice, uint32_t* pCount, zes_freq_handle_t* phFrequency)
+
+    Returns phFrequency."""
+def zesFrequencyGetProperties(hFrequency: int, pProperties: zes_freq_properties_t | None = None) -> zes_freq_properties_t:
+    """ze_result_t zesFrequencyGetProperties(zes_freq_handle_t hFrequency, zes_freq_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesFrequencyGetAvailableClocks(hFrequency: int, phFrequency: int | Sequence[float] | None = None) -> list[float]:
+    """ze_result_t zesFrequencyGetAvailableClocks(zes_freq_handle_t hFrequency, uint32_t* pCount, double* phFrequency)
+
+    Returns phFrequency."""
+def zesFrequencyGetRange(hFrequency: int, pLimits: zes_freq_range_t | None = None) -> zes_freq_range_t:
+    """ze_result_t zesFrequencyGetRange(zes_freq_handle_t hFrequency, zes_freq_range_t* pLimits)
+
+    Returns pLimits."""
+def zesFrequencySetRange(hFrequency: int, pLimits: zes_freq_range_t | int) -> None:
+    """ze_result_t zesFrequencySetRange(zes_freq_handle_t hFrequency, const zes_freq_range_t* pLimits)
+
+    Returns None."""
+def zesFrequencyGetState(hFrequency: int, pState: zes_freq_state_t | None = None) -> zes_freq_state_t:
+    """ze_result_t zesFrequencyGetState(zes_freq_handle_t hFrequency, zes_freq_state_t* pState)
+
+    Returns pState."""
+def zesFrequencyGetThrottleTime(hFrequency: int, pThrottleTime: zes_freq_throttle_time_t | None = None) -> zes_freq_throttle_time_t:
+    """ze_result_t zesFrequencyGetThrottleTime(zes_freq_handle_t hFrequency, zes_freq_throttle_time_t* pThrottleTime)
+
+    Returns pThrottleTime."""
+def zesFrequencyOcGetCapabilities(hFrequency: int, pOcCapabilities: zes_oc_capabilities_t | None = None) -> zes_oc_capabilities_t:
+    """ze_result_t zesFrequencyOcGetCapabilities(zes_freq_handle_t hFrequency, zes_oc_capabilities_t* pOcCapabilities)
+
+    Returns pOcCapabilities."""
+def zesFrequencyOcGetFrequencyTarget(hFrequency: int) -> float:
+    """ze_result_t zesFrequencyOcGetFrequencyTarget(zes_freq_handle_t hFrequency, double* pCurrentOcFrequency)
+
+    Returns pCurrentOcFrequency."""
+def zesFrequencyOcSetFrequencyTarget(hFrequency: int, CurrentOcFrequency: float) -> None:
+    """ze_result_t zesFrequencyOcSetFrequencyTarget(zes_freq_handle_t hFrequency, double CurrentOcFrequency)
+
+    Returns None."""
+def zesFrequencyOcGetVoltageTarget(hFrequency: int) -> tuple[float, float]:
+    """ze_result_t zesFrequencyOcGetVoltageTarget(zes_freq_handle_t hFrequency, double* pCurrentVoltageTarget, double* pCurrentVoltageOffset)
+
+    Returns pCurrentVoltageTarget, pCurrentVoltageOffset."""
+def zesFrequencyOcSetVoltageTarget(hFrequency: int, CurrentVoltageTarget: float, CurrentVoltageOffset: float) -> None:
+    """ze_result_t zesFrequencyOcSetVoltageTarget(zes_freq_handle_t hFrequency, double CurrentVoltageTarget, double CurrentVoltageOffset)
+
+    Returns None."""
+def zesFrequencyOcSetMode(hFrequency: int, CurrentOcMode: int) -> None:
+    """ze_result_t zesFrequencyOcSetMode(zes_freq_handle_t hFrequency, zes_oc_mode_t CurrentOcMode)
+
+    Returns None."""
+def zesFrequencyOcGetMode(hFrequency: int) -> zes_oc_mode_t:
+    """ze_result_t zesFrequencyOcGetMode(zes_freq_handle_t hFrequency, zes_oc_mode_t* pCurrentOcMode)
+
+    Returns pCurrentOcMode."""
+def zesFrequencyOcGetIccMax(hFrequency: int) -> float:
+    """ze_result_t zesFrequencyOcGetIccMax(zes_freq_handle_t hFrequency, double* pOcIccMax)
+
+    Returns pOcIccMax."""
+def zesFrequencyOcSetIccMax(hFrequency: int, ocIccMax: float) -> None:
+    """ze_result_t zesFrequencyOcSetIccMax(zes_freq_handle_t hFrequency, double ocIccMax)
+
+    Returns None."""
+def zesFrequencyOcGetTjMax(hFrequency: int) -> float:
+    """ze_result_t zesFrequencyOcGetTjMax(zes_freq_handle_t hFrequency, double* pOcTjMax)
+
+    Returns pOcTjMax."""
+def zesFrequencyOcSetTjMax(hFrequency: int, ocTjMax: float) -> None:
+    """ze_result_t zesFrequencyOcSetTjMax(zes_freq_handle_t hFrequency, double ocTjMax)
+
+    Returns None."""
 class zes_led_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t onSubdevice; uint32_t subdeviceId; ze_bool_t canControl; ze_bool_t haveRGB; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     onSubdevice: Member[bool, int]
@@ -1725,22 +2165,44 @@ class zes_led_properties_t(Struct):
     haveRGB: Member[bool, int]
     def __init__(self, onSubdevice: int = ..., subdeviceId: int = ..., canControl: int = ..., haveRGB: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_led_color_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { double red; double green; double blue; }"""
     red: Member[float, float]
     green: Member[float, float]
     blue: Member[float, float]
     def __init__(self, red: float = ..., green: float = ..., blue: float = ...) -> None: ...
 class zes_led_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; ze_bool_t isOn; zes_led_color_t color; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     isOn: Member[bool, int]
     color: Member[zes_led_color_t, zes_led_color_t]
     def __init__(self, isOn: int = ..., color: zes_led_color_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumLeds(hDevice: int, phLed: int | None = None) -> list[zes_led_handle_t]: ...
-def zesLedGetProperties(hLed: int, pProperties: zes_led_properties_t | None = None) -> zes_led_properties_t: ...
-def zesLedGetState(hLed: int, pState: zes_led_state_t | None = None) -> zes_led_state_t: ...
-def zesLedSetState(hLed: int, enable: int) -> None: ...
-def zesLedSetColor(hLed: int, pColor: zes_led_color_t | int) -> None: ...
+def zesDeviceEnumLeds(hDevice: int, phLed: int | None = None) -> list[zes_led_handle_t]:
+    """ze_result_t zesDeviceEnumLeds(zes_device_handle_t hDevice, uint32_t* pCount, zes_led_handle_t* phLed)
+
+    Returns phLed."""
+def zesLedGetProperties(hLed: int, pProperties: zes_led_properties_t | None = None) -> zes_led_properties_t:
+    """ze_result_t zesLedGetProperties(zes_led_handle_t hLed, zes_led_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesLedGetState(hLed: int, pState: zes_led_state_t | None = None) -> zes_led_state_t:
+    """ze_result_t zesLedGetState(zes_led_handle_t hLed, zes_led_state_t* pState)
+
+    Returns pState."""
+def zesLedSetState(hLed: int, enable: int) -> None:
+    """ze_result_t zesLedSetState(zes_led_handle_t hLed, ze_bool_t enable)
+
+    Returns None."""
+def zesLedSetColor(hLed: int, pColor: zes_led_color_t | int) -> None:
+    """ze_result_t zesLedSetColor(zes_led_handle_t hLed, const zes_led_color_t* pColor)
+
+    Returns None."""
 class zes_mem_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_MEM_TYPE_HBM = 0
     ZES_MEM_TYPE_DDR = 1
     ZES_MEM_TYPE_DDR3 = 2
@@ -1799,12 +2261,14 @@ ZES_MEM_TYPE_HBM4: Final[zes_mem_type_t]
 ZES_MEM_TYPE_LPDDR6: Final[zes_mem_type_t]
 ZES_MEM_TYPE_FORCE_UINT32: Final[int]
 class zes_mem_loc_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_MEM_LOC_SYSTEM = 0
     ZES_MEM_LOC_DEVICE = 1
 ZES_MEM_LOC_SYSTEM: Final[zes_mem_loc_t]
 ZES_MEM_LOC_DEVICE: Final[zes_mem_loc_t]
 ZES_MEM_LOC_FORCE_UINT32: Final[int]
 class zes_mem_health_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_MEM_HEALTH_UNKNOWN = 0
     ZES_MEM_HEALTH_OK = 1
     ZES_MEM_HEALTH_DEGRADED = 2
@@ -1817,6 +2281,9 @@ ZES_MEM_HEALTH_CRITICAL: Final[zes_mem_health_t]
 ZES_MEM_HEALTH_REPLACE: Final[zes_mem_health_t]
 ZES_MEM_HEALTH_FORCE_UINT32: Final[int]
 class zes_mem_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_mem_type_t type; ze_bool_t onSubdevice; uint32_t subdeviceId; zes_mem_loc_t location; uint64_t physicalSize; int32_t busWidth; int32_t numChannels; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zes_mem_type_t, int]
@@ -1828,6 +2295,9 @@ class zes_mem_properties_t(Struct):
     numChannels: Member[int, int]
     def __init__(self, type: int = ..., onSubdevice: int = ..., subdeviceId: int = ..., location: int = ..., physicalSize: int = ..., busWidth: int = ..., numChannels: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_mem_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_mem_health_t health; uint64_t free; uint64_t size; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     health: Member[zes_mem_health_t, int]
@@ -1835,30 +2305,64 @@ class zes_mem_state_t(Struct):
     size: Member[int, int]
     def __init__(self, health: int = ..., free: int = ..., size: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_mem_bandwidth_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint64_t readCounter; uint64_t writeCounter; uint64_t maxBandwidth; uint64_t timestamp; }"""
     readCounter: Member[int, int]
     writeCounter: Member[int, int]
     maxBandwidth: Member[int, int]
     timestamp: Member[int, int]
     def __init__(self, readCounter: int = ..., writeCounter: int = ..., maxBandwidth: int = ..., timestamp: int = ...) -> None: ...
 class zes_mem_ext_bandwidth_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint32_t memoryTimestampValidBits; }"""
     memoryTimestampValidBits: Member[int, int]
     def __init__(self, memoryTimestampValidBits: int = ...) -> None: ...
-def zesDeviceEnumMemoryModules(hDevice: int, phMemory: int | None = None) -> list[zes_mem_handle_t]: ...
-def zesMemoryGetProperties(hMemory: int, pProperties: zes_mem_properties_t | None = None) -> zes_mem_properties_t: ...
-def zesMemoryGetState(hMemory: int, pState: zes_mem_state_t | None = None) -> zes_mem_state_t: ...
-def zesMemoryGetBandwidth(hMemory: int, pBandwidth: zes_mem_bandwidth_t | None = None) -> zes_mem_bandwidth_t: ...
+def zesDeviceEnumMemoryModules(hDevice: int, phMemory: int | None = None) -> list[zes_mem_handle_t]:
+    """ze_result_t zesDeviceEnumMemoryModules(zes_device_handle_t hDevice, uint32_t* pCount, zes_mem_handle_t* phMemory)
+
+    Returns phMemory."""
+def zesMemoryGetProperties(hMemory: int, pProperties: zes_mem_properties_t | None = None) -> zes_mem_properties_t:
+    """ze_result_t zesMemoryGetProperties(zes_mem_handle_t hMemory, zes_mem_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesMemoryGetState(hMemory: int, pState: zes_mem_state_t | None = None) -> zes_mem_state_t:
+    """ze_result_t zesMemoryGetState(zes_mem_handle_t hMemory, zes_mem_state_t* pState)
+
+    Returns pState."""
+def zesMemoryGetBandwidth(hMemory: int, pBandwidth: zes_mem_bandwidth_t | None = None) -> zes_mem_bandwidth_t:
+    """ze_result_t zesMemoryGetBandwidth(zes_mem_handle_t hMemory, zes_mem_bandwidth_t* pBandwidth)
+
+    Returns pBandwidth."""
 class zes_perf_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t onSubdevice; uint32_t subdeviceId; zes_engine_type_flags_t engines; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     onSubdevice: Member[bool, int]
     subdeviceId: Member[int, int]
     engines: Member[zes_engine_type_flags_t, int]
     def __init__(self, onSubdevice: int = ..., subdeviceId: int = ..., engines: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumPerformanceFactorDomains(hDevice: int, phPerf: int | None = None) -> list[zes_perf_handle_t]: ...
-def zesPerformanceFactorGetProperties(hPerf: int, pProperties: zes_perf_properties_t | None = None) -> zes_perf_properties_t: ...
-def zesPerformanceFactorGetConfig(hPerf: int) -> float: ...
-def zesPerformanceFactorSetConfig(hPerf: int, factor: float) -> None: ...
+def zesDeviceEnumPerformanceFactorDomains(hDevice: int, phPerf: int | None = None) -> list[zes_perf_handle_t]:
+    """ze_result_t zesDeviceEnumPerformanceFactorDomains(zes_device_handle_t hDevice, uint32_t* pCount, zes_perf_handle_t* phPerf)
+
+    Returns phPerf."""
+def zesPerformanceFactorGetProperties(hPerf: int, pProperties: zes_perf_properties_t | None = None) -> zes_perf_properties_t:
+    """ze_result_t zesPerformanceFactorGetProperties(zes_perf_handle_t hPerf, zes_perf_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesPerformanceFactorGetConfig(hPerf: int) -> float:
+    """ze_result_t zesPerformanceFactorGetConfig(zes_perf_handle_t hPerf, double* pFactor)
+
+    Returns pFactor."""
+def zesPerformanceFactorSetConfig(hPerf: int, factor: float) -> None:
+    """ze_result_t zesPerformanceFactorSetConfig(zes_perf_handle_t hPerf, double factor)
+
+    Returns None."""
 class zes_power_domain_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_POWER_DOMAIN_UNKNOWN = 0
     ZES_POWER_DOMAIN_CARD = 1
     ZES_POWER_DOMAIN_PACKAGE = 2
@@ -1873,6 +2377,7 @@ ZES_POWER_DOMAIN_MEMORY: Final[zes_power_domain_t]
 ZES_POWER_DOMAIN_GPU: Final[zes_power_domain_t]
 ZES_POWER_DOMAIN_FORCE_UINT32: Final[int]
 class zes_power_level_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_POWER_LEVEL_UNKNOWN = 0
     ZES_POWER_LEVEL_SUSTAINED = 1
     ZES_POWER_LEVEL_BURST = 2
@@ -1885,6 +2390,7 @@ ZES_POWER_LEVEL_PEAK: Final[zes_power_level_t]
 ZES_POWER_LEVEL_INSTANTANEOUS: Final[zes_power_level_t]
 ZES_POWER_LEVEL_FORCE_UINT32: Final[int]
 class zes_power_source_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_POWER_SOURCE_ANY = 0
     ZES_POWER_SOURCE_MAINS = 1
     ZES_POWER_SOURCE_BATTERY = 2
@@ -1893,6 +2399,7 @@ ZES_POWER_SOURCE_MAINS: Final[zes_power_source_t]
 ZES_POWER_SOURCE_BATTERY: Final[zes_power_source_t]
 ZES_POWER_SOURCE_FORCE_UINT32: Final[int]
 class zes_limit_unit_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_LIMIT_UNIT_UNKNOWN = 0
     ZES_LIMIT_UNIT_CURRENT = 1
     ZES_LIMIT_UNIT_POWER = 2
@@ -1901,6 +2408,9 @@ ZES_LIMIT_UNIT_CURRENT: Final[zes_limit_unit_t]
 ZES_LIMIT_UNIT_POWER: Final[zes_limit_unit_t]
 ZES_LIMIT_UNIT_FORCE_UINT32: Final[int]
 class zes_power_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t onSubdevice; uint32_t subdeviceId; ze_bool_t canControl; ze_bool_t isEnergyThresholdSupported; int32_t defaultLimit; int32_t minLimit; int32_t maxLimit; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     onSubdevice: Member[bool, int]
@@ -1912,37 +2422,80 @@ class zes_power_properties_t(Struct):
     maxLimit: Member[int, int]
     def __init__(self, onSubdevice: int = ..., subdeviceId: int = ..., canControl: int = ..., isEnergyThresholdSupported: int = ..., defaultLimit: int = ..., minLimit: int = ..., maxLimit: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_power_energy_counter_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { uint64_t energy; uint64_t timestamp; }"""
     energy: Member[int, int]
     timestamp: Member[int, int]
     def __init__(self, energy: int = ..., timestamp: int = ...) -> None: ...
 class zes_power_sustained_limit_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { ze_bool_t enabled; int32_t power; int32_t interval; }"""
     enabled: Member[bool, int]
     power: Member[int, int]
     interval: Member[int, int]
     def __init__(self, enabled: int = ..., power: int = ..., interval: int = ...) -> None: ...
 class zes_power_burst_limit_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { ze_bool_t enabled; int32_t power; }"""
     enabled: Member[bool, int]
     power: Member[int, int]
     def __init__(self, enabled: int = ..., power: int = ...) -> None: ...
 class zes_power_peak_limit_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { int32_t powerAC; int32_t powerDC; }"""
     powerAC: Member[int, int]
     powerDC: Member[int, int]
     def __init__(self, powerAC: int = ..., powerDC: int = ...) -> None: ...
 class zes_energy_threshold_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { ze_bool_t enable; double threshold; uint32_t processId; }"""
     enable: Member[bool, int]
     threshold: Member[float, float]
     processId: Member[int, int]
     def __init__(self, enable: int = ..., threshold: float = ..., processId: int = ...) -> None: ...
-def zesDeviceEnumPowerDomains(hDevice: int, phPower: int | None = None) -> list[zes_pwr_handle_t]: ...
-def zesDeviceGetCardPowerDomain(hDevice: int) -> zes_pwr_handle_t: ...
-def zesPowerGetProperties(hPower: int, pProperties: zes_power_properties_t | None = None) -> zes_power_properties_t: ...
-def zesPowerGetEnergyCounter(hPower: int, pEnergy: zes_power_energy_counter_t | None = None) -> zes_power_energy_counter_t: ...
-def zesPowerGetLimits(hPower: int, pSustained: zes_power_sustained_limit_t | None = None, pBurst: zes_power_burst_limit_t | None = None, pPeak: zes_power_peak_limit_t | None = None) -> tuple[zes_power_sustained_limit_t, zes_power_burst_limit_t, zes_power_peak_limit_t]: ...
-def zesPowerSetLimits(hPower: int, pSustained: zes_power_sustained_limit_t | int | None = None, pBurst: zes_power_burst_limit_t | int | None = None, pPeak: zes_power_peak_limit_t | int | None = None) -> None: ...
-def zesPowerGetEnergyThreshold(hPower: int, pThreshold: zes_energy_threshold_t | None = None) -> zes_energy_threshold_t: ...
-def zesPowerSetEnergyThreshold(hPower: int, threshold: float) -> None: ...
-def zesPowerGetUsage(hPower: int) -> tuple[int, int]: ...
+def zesDeviceEnumPowerDomains(hDevice: int, phPower: int | None = None) -> list[zes_pwr_handle_t]:
+    """ze_result_t zesDeviceEnumPowerDomains(zes_device_handle_t hDevice, uint32_t* pCount, zes_pwr_handle_t* phPower)
+
+    Returns phPower."""
+def zesDeviceGetCardPowerDomain(hDevice: int) -> zes_pwr_handle_t:
+    """ze_result_t zesDeviceGetCardPowerDomain(zes_device_handle_t hDevice, zes_pwr_handle_t* phPower)
+
+    Returns phPower."""
+def zesPowerGetProperties(hPower: int, pProperties: zes_power_properties_t | None = None) -> zes_power_properties_t:
+    """ze_result_t zesPowerGetProperties(zes_pwr_handle_t hPower, zes_power_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesPowerGetEnergyCounter(hPower: int, pEnergy: zes_power_energy_counter_t | None = None) -> zes_power_energy_counter_t:
+    """ze_result_t zesPowerGetEnergyCounter(zes_pwr_handle_t hPower, zes_power_energy_counter_t* pEnergy)
+
+    Returns pEnergy."""
+def zesPowerGetLimits(hPower: int, pSustained: zes_power_sustained_limit_t | None = None, pBurst: zes_power_burst_limit_t | None = None, pPeak: zes_power_peak_limit_t | None = None) -> tuple[zes_power_sustained_limit_t, zes_power_burst_limit_t, zes_power_peak_limit_t]:
+    """ze_result_t zesPowerGetLimits(zes_pwr_handle_t hPower, zes_power_sustained_limit_t* pSustained, zes_power_burst_limit_t* pBurst, zes_power_peak_limit_t* pPeak)
+
+    Returns pSustained, pBurst, pPeak."""
+def zesPowerSetLimits(hPower: int, pSustained: zes_power_sustained_limit_t | int | None = None, pBurst: zes_power_burst_limit_t | int | None = None, pPeak: zes_power_peak_limit_t | int | None = None) -> None:
+    """ze_result_t zesPowerSetLimits(zes_pwr_handle_t hPower, const zes_power_sustained_limit_t* pSustained, const zes_power_burst_limit_t* pBurst, const zes_power_peak_limit_t* pPeak)
+
+    Returns None."""
+def zesPowerGetEnergyThreshold(hPower: int, pThreshold: zes_energy_threshold_t | None = None) -> zes_energy_threshold_t:
+    """ze_result_t zesPowerGetEnergyThreshold(zes_pwr_handle_t hPower, zes_energy_threshold_t* pThreshold)
+
+    Returns pThreshold."""
+def zesPowerSetEnergyThreshold(hPower: int, threshold: float) -> None:
+    """ze_result_t zesPowerSetEnergyThreshold(zes_pwr_handle_t hPower, double threshold)
+
+    Returns None."""
+def zesPowerGetUsage(hPower: int) -> tuple[int, int]:
+    """ze_result_t zesPowerGetUsage(zes_pwr_handle_t hPower, uint32_t* pInstantPower, uint32_t* pAveragePower)
+
+    Returns pInstantPower, pAveragePower."""
 class zes_psu_voltage_status_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_PSU_VOLTAGE_STATUS_UNKNOWN = 0
     ZES_PSU_VOLTAGE_STATUS_NORMAL = 1
     ZES_PSU_VOLTAGE_STATUS_OVER = 2
@@ -1953,6 +2506,9 @@ ZES_PSU_VOLTAGE_STATUS_OVER: Final[zes_psu_voltage_status_t]
 ZES_PSU_VOLTAGE_STATUS_UNDER: Final[zes_psu_voltage_status_t]
 ZES_PSU_VOLTAGE_STATUS_FORCE_UINT32: Final[int]
 class zes_psu_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t onSubdevice; uint32_t subdeviceId; ze_bool_t haveFan; int32_t ampLimit; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     onSubdevice: Member[bool, int]
@@ -1961,6 +2517,9 @@ class zes_psu_properties_t(Struct):
     ampLimit: Member[int, int]
     def __init__(self, onSubdevice: int = ..., subdeviceId: int = ..., haveFan: int = ..., ampLimit: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_psu_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_psu_voltage_status_t voltStatus; ze_bool_t fanFailed; int32_t temperature; int32_t current; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     voltStatus: Member[zes_psu_voltage_status_t, int]
@@ -1968,16 +2527,27 @@ class zes_psu_state_t(Struct):
     temperature: Member[int, int]
     current: Member[int, int]
     def __init__(self, voltStatus: int = ..., fanFailed: int = ..., temperature: int = ..., current: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumPsus(hDevice: int, phPsu: int | None = None) -> list[zes_psu_handle_t]: ...
-def zesPsuGetProperties(hPsu: int, pProperties: zes_psu_properties_t | None = None) -> zes_psu_properties_t: ...
-def zesPsuGetState(hPsu: int, pState: zes_psu_state_t | None = None) -> zes_psu_state_t: ...
+def zesDeviceEnumPsus(hDevice: int, phPsu: int | None = None) -> list[zes_psu_handle_t]:
+    """ze_result_t zesDeviceEnumPsus(zes_device_handle_t hDevice, uint32_t* pCount, zes_psu_handle_t* phPsu)
+
+    Returns phPsu."""
+def zesPsuGetProperties(hPsu: int, pProperties: zes_psu_properties_t | None = None) -> zes_psu_properties_t:
+    """ze_result_t zesPsuGetProperties(zes_psu_handle_t hPsu, zes_psu_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesPsuGetState(hPsu: int, pState: zes_psu_state_t | None = None) -> zes_psu_state_t:
+    """ze_result_t zesPsuGetState(zes_psu_handle_t hPsu, zes_psu_state_t* pState)
+
+    Returns pState."""
 class zes_ras_error_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_RAS_ERROR_TYPE_CORRECTABLE = 0
     ZES_RAS_ERROR_TYPE_UNCORRECTABLE = 1
 ZES_RAS_ERROR_TYPE_CORRECTABLE: Final[zes_ras_error_type_t]
 ZES_RAS_ERROR_TYPE_UNCORRECTABLE: Final[zes_ras_error_type_t]
 ZES_RAS_ERROR_TYPE_FORCE_UINT32: Final[int]
 class zes_ras_error_cat_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_RAS_ERROR_CAT_RESET = 0
     ZES_RAS_ERROR_CAT_PROGRAMMING_ERRORS = 1
     ZES_RAS_ERROR_CAT_DRIVER_ERRORS = 2
@@ -1994,6 +2564,9 @@ ZES_RAS_ERROR_CAT_CACHE_ERRORS: Final[zes_ras_error_cat_t]
 ZES_RAS_ERROR_CAT_DISPLAY_ERRORS: Final[zes_ras_error_cat_t]
 ZES_RAS_ERROR_CAT_FORCE_UINT32: Final[int]
 class zes_ras_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_ras_error_type_t type; ze_bool_t onSubdevice; uint32_t subdeviceId; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zes_ras_error_type_t, int]
@@ -2001,22 +2574,44 @@ class zes_ras_properties_t(Struct):
     subdeviceId: Member[int, int]
     def __init__(self, type: int = ..., onSubdevice: int = ..., subdeviceId: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_ras_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; uint64_t category[7]; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     category: Member[tuple[int, ...], Sequence[int]]
     def __init__(self, category: Sequence[int] = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_ras_config_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; uint64_t totalThreshold; zes_ras_state_t detailedThresholds; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     totalThreshold: Member[int, int]
     detailedThresholds: Member[zes_ras_state_t, zes_ras_state_t]
     def __init__(self, totalThreshold: int = ..., detailedThresholds: zes_ras_state_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumRasErrorSets(hDevice: int, phRas: int | None = None) -> list[zes_ras_handle_t]: ...
-def zesRasGetProperties(hRas: int, pProperties: zes_ras_properties_t | None = None) -> zes_ras_properties_t: ...
-def zesRasGetConfig(hRas: int, pConfig: zes_ras_config_t | None = None) -> zes_ras_config_t: ...
-def zesRasSetConfig(hRas: int, pConfig: zes_ras_config_t | int) -> None: ...
-def zesRasGetState(hRas: int, clear: int, pState: zes_ras_state_t | None = None) -> zes_ras_state_t: ...
+def zesDeviceEnumRasErrorSets(hDevice: int, phRas: int | None = None) -> list[zes_ras_handle_t]:
+    """ze_result_t zesDeviceEnumRasErrorSets(zes_device_handle_t hDevice, uint32_t* pCount, zes_ras_handle_t* phRas)
+
+    Returns phRas."""
+def zesRasGetProperties(hRas: int, pProperties: zes_ras_properties_t | None = None) -> zes_ras_properties_t:
+    """ze_result_t zesRasGetProperties(zes_ras_handle_t hRas, zes_ras_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesRasGetConfig(hRas: int, pConfig: zes_ras_config_t | None = None) -> zes_ras_config_t:
+    """ze_result_t zesRasGetConfig(zes_ras_handle_t hRas, zes_ras_config_t* pConfig)
+
+    Returns pConfig."""
+def zesRasSetConfig(hRas: int, pConfig: zes_ras_config_t | int) -> None:
+    """ze_result_t zesRasSetConfig(zes_ras_handle_t hRas, const zes_ras_config_t* pConfig)
+
+    Returns None."""
+def zesRasGetState(hRas: int, clear: int, pState: zes_ras_state_t | None = None) -> zes_ras_state_t:
+    """ze_result_t zesRasGetState(zes_ras_handle_t hRas, ze_bool_t clear, zes_ras_state_t* pState)
+
+    Returns pState."""
 class zes_sched_mode_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_SCHED_MODE_TIMEOUT = 0
     ZES_SCHED_MODE_TIMESLICE = 1
     ZES_SCHED_MODE_EXCLUSIVE = 2
@@ -2027,6 +2622,9 @@ ZES_SCHED_MODE_EXCLUSIVE: Final[zes_sched_mode_t]
 ZES_SCHED_MODE_COMPUTE_UNIT_DEBUG: Final[zes_sched_mode_t]
 ZES_SCHED_MODE_FORCE_UINT32: Final[int]
 class zes_sched_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t onSubdevice; uint32_t subdeviceId; ze_bool_t canControl; zes_engine_type_flags_t engines; uint32_t supportedModes; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     onSubdevice: Member[bool, int]
@@ -2036,30 +2634,67 @@ class zes_sched_properties_t(Struct):
     supportedModes: Member[int, int]
     def __init__(self, onSubdevice: int = ..., subdeviceId: int = ..., canControl: int = ..., engines: int = ..., supportedModes: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_sched_timeout_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; uint64_t watchdogTimeout; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     watchdogTimeout: Member[int, int]
     def __init__(self, watchdogTimeout: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_sched_timeslice_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; uint64_t interval; uint64_t yieldTimeout; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     interval: Member[int, int]
     yieldTimeout: Member[int, int]
     def __init__(self, interval: int = ..., yieldTimeout: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumSchedulers(hDevice: int, phScheduler: int | None = None) -> list[zes_sched_handle_t]: ...
-def zesSchedulerGetProperties(hScheduler: int, pProperties: zes_sched_properties_t | None = None) -> zes_sched_properties_t: ...
-def zesSchedulerGetCurrentMode(hScheduler: int) -> zes_sched_mode_t: ...
-def zesSchedulerGetTimeoutModeProperties(hScheduler: int, getDefaults: int, pConfig: zes_sched_timeout_properties_t | None = None) -> zes_sched_timeout_properties_t: ...
-def zesSchedulerGetTimesliceModeProperties(hScheduler: int, getDefaults: int, pConfig: zes_sched_timeslice_properties_t | None = None) -> zes_sched_timeslice_properties_t: ...
-def zesSchedulerSetTimeoutMode(hScheduler: int, pProperties: zes_sched_timeout_properties_t | int) -> bool: ...
-def zesSchedulerSetTimesliceMode(hScheduler: int, pProperties: zes_sched_timeslice_properties_t | int) -> bool: ...
-def zesSchedulerSetExclusiveMode(hScheduler: int) -> bool: ...
-def zesSchedulerSetComputeUnitDebugMode(hScheduler: int) -> bool: ...
+def zesDeviceEnumSchedulers(hDevice: int, phScheduler: int | None = None) -> list[zes_sched_handle_t]:
+    """ze_result_t zesDeviceEnumSchedulers(zes_device_handle_t hDevice, uint32_t* pCount, zes_sched_handle_t* phScheduler)
+
+    Returns phScheduler."""
+def zesSchedulerGetProperties(hScheduler: int, pProperties: zes_sched_properties_t | None = None) -> zes_sched_properties_t:
+    """ze_result_t zesSchedulerGetProperties(zes_sched_handle_t hScheduler, zes_sched_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesSchedulerGetCurrentMode(hScheduler: int) -> zes_sched_mode_t:
+    """ze_result_t zesSchedulerGetCurrentMode(zes_sched_handle_t hScheduler, zes_sched_mode_t* pMode)
+
+    Returns pMode."""
+def zesSchedulerGetTimeoutModeProperties(hScheduler: int, getDefaults: int, pConfig: zes_sched_timeout_properties_t | None = None) -> zes_sched_timeout_properties_t:
+    """ze_result_t zesSchedulerGetTimeoutModeProperties(zes_sched_handle_t hScheduler, ze_bool_t getDefaults, zes_sched_timeout_properties_t* pConfig)
+
+    Returns pConfig."""
+def zesSchedulerGetTimesliceModeProperties(hScheduler: int, getDefaults: int, pConfig: zes_sched_timeslice_properties_t | None = None) -> zes_sched_timeslice_properties_t:
+    """ze_result_t zesSchedulerGetTimesliceModeProperties(zes_sched_handle_t hScheduler, ze_bool_t getDefaults, zes_sched_timeslice_properties_t* pConfig)
+
+    Returns pConfig."""
+def zesSchedulerSetTimeoutMode(hScheduler: int, pProperties: zes_sched_timeout_properties_t | int) -> bool:
+    """ze_result_t zesSchedulerSetTimeoutMode(zes_sched_handle_t hScheduler, zes_sched_timeout_properties_t* pProperties, ze_bool_t* pNeedReload)
+
+    Returns pNeedReload."""
+def zesSchedulerSetTimesliceMode(hScheduler: int, pProperties: zes_sched_timeslice_properties_t | int) -> bool:
+    """ze_result_t zesSchedulerSetTimesliceMode(zes_sched_handle_t hScheduler, zes_sched_timeslice_properties_t* pProperties, ze_bool_t* pNeedReload)
+
+    Returns pNeedReload."""
+def zesSchedulerSetExclusiveMode(hScheduler: int) -> bool:
+    """ze_result_t zesSchedulerSetExclusiveMode(zes_sched_handle_t hScheduler, ze_bool_t* pNeedReload)
+
+    Returns pNeedReload."""
+def zesSchedulerSetComputeUnitDebugMode(hScheduler: int) -> bool:
+    """ze_result_t zesSchedulerSetComputeUnitDebugMode(zes_sched_handle_t hScheduler, ze_bool_t* pNeedReload)
+
+    Returns pNeedReload."""
 class zes_standby_type_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_STANDBY_TYPE_GLOBAL = 0
 ZES_STANDBY_TYPE_GLOBAL: Final[zes_standby_type_t]
 ZES_STANDBY_TYPE_FORCE_UINT32: Final[int]
 class zes_standby_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_standby_type_t type; ze_bool_t onSubdevice; uint32_t subdeviceId; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zes_standby_type_t, int]
@@ -2067,16 +2702,30 @@ class zes_standby_properties_t(Struct):
     subdeviceId: Member[int, int]
     def __init__(self, type: int = ..., onSubdevice: int = ..., subdeviceId: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_standby_promo_mode_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_STANDBY_PROMO_MODE_DEFAULT = 0
     ZES_STANDBY_PROMO_MODE_NEVER = 1
 ZES_STANDBY_PROMO_MODE_DEFAULT: Final[zes_standby_promo_mode_t]
 ZES_STANDBY_PROMO_MODE_NEVER: Final[zes_standby_promo_mode_t]
 ZES_STANDBY_PROMO_MODE_FORCE_UINT32: Final[int]
-def zesDeviceEnumStandbyDomains(hDevice: int, phStandby: int | None = None) -> list[zes_standby_handle_t]: ...
-def zesStandbyGetProperties(hStandby: int, pProperties: zes_standby_properties_t | None = None) -> zes_standby_properties_t: ...
-def zesStandbyGetMode(hStandby: int) -> zes_standby_promo_mode_t: ...
-def zesStandbySetMode(hStandby: int, mode: int) -> None: ...
+def zesDeviceEnumStandbyDomains(hDevice: int, phStandby: int | None = None) -> list[zes_standby_handle_t]:
+    """ze_result_t zesDeviceEnumStandbyDomains(zes_device_handle_t hDevice, uint32_t* pCount, zes_standby_handle_t* phStandby)
+
+    Returns phStandby."""
+def zesStandbyGetProperties(hStandby: int, pProperties: zes_standby_properties_t | None = None) -> zes_standby_properties_t:
+    """ze_result_t zesStandbyGetProperties(zes_standby_handle_t hStandby, zes_standby_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesStandbyGetMode(hStandby: int) -> zes_standby_promo_mode_t:
+    """ze_result_t zesStandbyGetMode(zes_standby_handle_t hStandby, zes_standby_promo_mode_t* pMode)
+
+    Returns pMode."""
+def zesStandbySetMode(hStandby: int, mode: int) -> None:
+    """ze_result_t zesStandbySetMode(zes_standby_handle_t hStandby, zes_standby_promo_mode_t mode)
+
+    Returns None."""
 class zes_temp_sensors_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_TEMP_SENSORS_GLOBAL = 0
     ZES_TEMP_SENSORS_GPU = 1
     ZES_TEMP_SENSORS_MEMORY = 2
@@ -2097,6 +2746,9 @@ ZES_TEMP_SENSORS_GPU_BOARD_MIN: Final[zes_temp_sensors_t]
 ZES_TEMP_SENSORS_VOLTAGE_REGULATOR: Final[zes_temp_sensors_t]
 ZES_TEMP_SENSORS_FORCE_UINT32: Final[int]
 class zes_temp_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_temp_sensors_t type; ze_bool_t onSubdevice; uint32_t subdeviceId; double maxTemperature; ze_bool_t isCriticalTempSupported; ze_bool_t isThreshold1Supported; ze_bool_t isThreshold2Supported; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zes_temp_sensors_t, int]
@@ -2108,29 +2760,54 @@ class zes_temp_properties_t(Struct):
     isThreshold2Supported: Member[bool, int]
     def __init__(self, type: int = ..., onSubdevice: int = ..., subdeviceId: int = ..., maxTemperature: float = ..., isCriticalTempSupported: int = ..., isThreshold1Supported: int = ..., isThreshold2Supported: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_temp_threshold_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { ze_bool_t enableLowToHigh; ze_bool_t enableHighToLow; double threshold; }"""
     enableLowToHigh: Member[bool, int]
     enableHighToLow: Member[bool, int]
     threshold: Member[float, float]
     def __init__(self, enableLowToHigh: int = ..., enableHighToLow: int = ..., threshold: float = ...) -> None: ...
 class zes_temp_config_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; ze_bool_t enableCritical; zes_temp_threshold_t threshold1; zes_temp_threshold_t threshold2; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     enableCritical: Member[bool, int]
     threshold1: Member[zes_temp_threshold_t, zes_temp_threshold_t]
     threshold2: Member[zes_temp_threshold_t, zes_temp_threshold_t]
     def __init__(self, enableCritical: int = ..., threshold1: zes_temp_threshold_t = ..., threshold2: zes_temp_threshold_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumTemperatureSensors(hDevice: int, phTemperature: int | None = None) -> list[zes_temp_handle_t]: ...
-def zesTemperatureGetProperties(hTemperature: int, pProperties: zes_temp_properties_t | None = None) -> zes_temp_properties_t: ...
-def zesTemperatureGetConfig(hTemperature: int, pConfig: zes_temp_config_t | None = None) -> zes_temp_config_t: ...
-def zesTemperatureSetConfig(hTemperature: int, pConfig: zes_temp_config_t | int) -> None: ...
-def zesTemperatureGetState(hTemperature: int) -> float: ...
+def zesDeviceEnumTemperatureSensors(hDevice: int, phTemperature: int | None = None) -> list[zes_temp_handle_t]:
+    """ze_result_t zesDeviceEnumTemperatureSensors(zes_device_handle_t hDevice, uint32_t* pCount, zes_temp_handle_t* phTemperature)
+
+    Returns phTemperature."""
+def zesTemperatureGetProperties(hTemperature: int, pProperties: zes_temp_properties_t | None = None) -> zes_temp_properties_t:
+    """ze_result_t zesTemperatureGetProperties(zes_temp_handle_t hTemperature, zes_temp_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesTemperatureGetConfig(hTemperature: int, pConfig: zes_temp_config_t | None = None) -> zes_temp_config_t:
+    """ze_result_t zesTemperatureGetConfig(zes_temp_handle_t hTemperature, zes_temp_config_t* pConfig)
+
+    Returns pConfig."""
+def zesTemperatureSetConfig(hTemperature: int, pConfig: zes_temp_config_t | int) -> None:
+    """ze_result_t zesTemperatureSetConfig(zes_temp_handle_t hTemperature, const zes_temp_config_t* pConfig)
+
+    Returns None."""
+def zesTemperatureGetState(hTemperature: int) -> float:
+    """ze_result_t zesTemperatureGetState(zes_temp_handle_t hTemperature, double* pTemperature)
+
+    Returns pTemperature."""
 class zes_power_limits_ext_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_POWER_LIMITS_EXT_VERSION_1_0 = 65536
     ZES_POWER_LIMITS_EXT_VERSION_CURRENT = 65536
 ZES_POWER_LIMITS_EXT_VERSION_1_0: Final[zes_power_limits_ext_version_t]
 ZES_POWER_LIMITS_EXT_VERSION_CURRENT: Final[zes_power_limits_ext_version_t]
 ZES_POWER_LIMITS_EXT_VERSION_FORCE_UINT32: Final[int]
 class zes_power_limit_ext_desc_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_power_level_t level; zes_power_source_t source; zes_limit_unit_t limitUnit; ze_bool_t enabledStateLocked; ze_bool_t enabled; ze_bool_t intervalValueLocked; int32_t interval; ze_bool_t limitValueLocked; int32_t limit; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     level: Member[zes_power_level_t, int]
@@ -2144,28 +2821,51 @@ class zes_power_limit_ext_desc_t(Struct):
     limit: Member[int, int]
     def __init__(self, level: int = ..., source: int = ..., limitUnit: int = ..., enabledStateLocked: int = ..., enabled: int = ..., intervalValueLocked: int = ..., interval: int = ..., limitValueLocked: int = ..., limit: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_power_ext_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_power_domain_t domain; zes_power_limit_ext_desc_t* defaultLimit; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     domain: Member[zes_power_domain_t, int]
     defaultLimit: Member[zes_power_limit_ext_desc_t | None, zes_power_limit_ext_desc_t | int | None]
     def __init__(self, domain: int = ..., defaultLimit: zes_power_limit_ext_desc_t | int | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesPowerGetLimitsExt(hPower: int, pSustained: int | Sequence[zes_power_limit_ext_desc_t] | None = None) -> list[zes_power_limit_ext_desc_t]: ...
-def zesPowerSetLimitsExt(hPower: int, pSustained: Sequence[zes_power_limit_ext_desc_t] | None = None) -> None: ...
-def zesPowerGetLimitsExt2(hPower: int) -> int: ...
-def zesPowerSetLimitsExt2(hPower: int, limit: int) -> None: ...
+def zesPowerGetLimitsExt(hPower: int, pSustained: int | Sequence[zes_power_limit_ext_desc_t] | None = None) -> list[zes_power_limit_ext_desc_t]:
+    """ze_result_t zesPowerGetLimitsExt(zes_pwr_handle_t hPower, uint32_t* pCount, zes_power_limit_ext_desc_t* pSustained)
+
+    Returns pSustained."""
+def zesPowerSetLimitsExt(hPower: int, pSustained: Sequence[zes_power_limit_ext_desc_t] | None = None) -> None:
+    """ze_result_t zesPowerSetLimitsExt(zes_pwr_handle_t hPower, uint32_t* pCount, zes_power_limit_ext_desc_t* pSustained)
+
+    Returns None."""
+def zesPowerGetLimitsExt2(hPower: int) -> int:
+    """ze_result_t zesPowerGetLimitsExt2(zes_pwr_handle_t hPower, uint32_t* pLimit)
+
+    Returns pLimit."""
+def zesPowerSetLimitsExt2(hPower: int, limit: int) -> None:
+    """ze_result_t zesPowerSetLimitsExt2(zes_pwr_handle_t hPower, const uint32_t limit)
+
+    Returns None."""
 class zes_engine_activity_ext_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_ENGINE_ACTIVITY_EXT_VERSION_1_0 = 65536
     ZES_ENGINE_ACTIVITY_EXT_VERSION_CURRENT = 65536
 ZES_ENGINE_ACTIVITY_EXT_VERSION_1_0: Final[zes_engine_activity_ext_version_t]
 ZES_ENGINE_ACTIVITY_EXT_VERSION_CURRENT: Final[zes_engine_activity_ext_version_t]
 ZES_ENGINE_ACTIVITY_EXT_VERSION_FORCE_UINT32: Final[int]
 class zes_engine_ext_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; uint32_t countOfVirtualFunctionInstance; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     countOfVirtualFunctionInstance: Member[int, int]
     def __init__(self, countOfVirtualFunctionInstance: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesEngineGetActivityExt(hEngine: int, pStats: int | Sequence[zes_engine_stats_t] | None = None) -> list[zes_engine_stats_t]: ...
+def zesEngineGetActivityExt(hEngine: int, pStats: int | Sequence[zes_engine_stats_t] | None = None) -> list[zes_engine_stats_t]:
+    """ze_result_t zesEngineGetActivityExt(zes_engine_handle_t hEngine, uint32_t* pCount, zes_engine_stats_t* pStats)
+
+    Returns pStats."""
 class zes_ras_state_exp_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_RAS_STATE_EXP_VERSION_1_0 = 65536
     ZES_RAS_STATE_EXP_VERSION_1_1 = 65537
     ZES_RAS_STATE_EXP_VERSION_CURRENT = 65537
@@ -2174,6 +2874,7 @@ ZES_RAS_STATE_EXP_VERSION_1_1: Final[zes_ras_state_exp_version_t]
 ZES_RAS_STATE_EXP_VERSION_CURRENT: Final[zes_ras_state_exp_version_t]
 ZES_RAS_STATE_EXP_VERSION_FORCE_UINT32: Final[int]
 class zes_ras_error_category_exp_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_RAS_ERROR_CATEGORY_EXP_RESET = 0
     ZES_RAS_ERROR_CATEGORY_EXP_PROGRAMMING_ERRORS = 1
     ZES_RAS_ERROR_CATEGORY_EXP_DRIVER_ERRORS = 2
@@ -2202,83 +2903,140 @@ ZES_RAS_ERROR_CATEGORY_EXP_FABRIC_ERRORS: Final[zes_ras_error_category_exp_t]
 ZES_RAS_ERROR_CATEGORY_EXP_SOC_INTERNAL_ERRORS: Final[zes_ras_error_category_exp_t]
 ZES_RAS_ERROR_CATEGORY_EXP_FORCE_UINT32: Final[int]
 class zes_ras_state_exp_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_ras_error_category_exp_t category; uint64_t errorCounter; }"""
     category: Member[zes_ras_error_category_exp_t, int]
     errorCounter: Member[int, int]
     def __init__(self, category: int = ..., errorCounter: int = ...) -> None: ...
 class zes_ras_state_exp2_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; uint64_t errorCounter; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     errorCounter: Member[int, int]
     def __init__(self, errorCounter: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_ras_config_exp_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_ras_error_category_exp_t category; uint64_t threshold; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     category: Member[zes_ras_error_category_exp_t, int]
     threshold: Member[int, int]
     def __init__(self, category: int = ..., threshold: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesRasGetStateExp(hRas: int, pState: int | Sequence[zes_ras_state_exp_t] | None = None) -> list[zes_ras_state_exp_t]: ...
-def zesRasClearStateExp(hRas: int, category: int) -> None: ...
-def zesRasGetSupportedCategoriesExp(hRas: int, pCategories: int | None = None) -> list[zes_ras_error_category_exp_t]: ...
-def zesRasGetStateExp2(hRas: int, pCategories: Sequence[int], pState: int | Sequence[zes_ras_state_exp2_t] | None = None) -> list[zes_ras_state_exp2_t]: ...
-def zesRasGetConfigExp(hRas: int, pConfig: Sequence[zes_ras_config_exp_t]) -> list[zes_ras_config_exp_t]: ...
-def zesRasSetConfigExp(hRas: int, pConfig: Sequence[zes_ras_config_exp_t]) -> None: ...
+def zesRasGetStateExp(hRas: int, pState: int | Sequence[zes_ras_state_exp_t] | None = None) -> list[zes_ras_state_exp_t]:
+    """ze_result_t zesRasGetStateExp(zes_ras_handle_t hRas, uint32_t* pCount, zes_ras_state_exp_t* pState)
+
+    Returns pState."""
+def zesRasClearStateExp(hRas: int, category: int) -> None:
+    """ze_result_t zesRasClearStateExp(zes_ras_handle_t hRas, zes_ras_error_category_exp_t category)
+
+    Returns None."""
+def zesRasGetSupportedCategoriesExp(hRas: int, pCategories: int | None = None) -> list[zes_ras_error_category_exp_t]:
+    """ze_result_t zesRasGetSupportedCategoriesExp(zes_ras_handle_t hRas, uint32_t* pCount, zes_ras_error_category_exp_t* pCategories)
+
+    Returns pCategories."""
+def zesRasGetStateExp2(hRas: int, pCategories: Sequence[int], pState: int | Sequence[zes_ras_state_exp2_t] | None = None) -> list[zes_ras_state_exp2_t]:
+    """ze_result_t zesRasGetStateExp2(zes_ras_handle_t hRas, const uint32_t count, const zes_ras_error_category_exp_t* pCategories, zes_ras_state_exp2_t* pState)
+
+    Returns pState."""
+def zesRasGetConfigExp(hRas: int, pConfig: Sequence[zes_ras_config_exp_t]) -> list[zes_ras_config_exp_t]:
+    """ze_result_t zesRasGetConfigExp(zes_ras_handle_t hRas, const uint32_t count, zes_ras_config_exp_t* pConfig)
+
+    Returns pConfig."""
+def zesRasSetConfigExp(hRas: int, pConfig: Sequence[zes_ras_config_exp_t]) -> None:
+    """ze_result_t zesRasSetConfigExp(zes_ras_handle_t hRas, const uint32_t count, const zes_ras_config_exp_t* pConfig)
+
+    Returns None."""
 class zes_mem_page_offline_state_exp_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_MEM_PAGE_OFFLINE_STATE_EXP_VERSION_1_0 = 65536
     ZES_MEM_PAGE_OFFLINE_STATE_EXP_VERSION_CURRENT = 65536
 ZES_MEM_PAGE_OFFLINE_STATE_EXP_VERSION_1_0: Final[zes_mem_page_offline_state_exp_version_t]
 ZES_MEM_PAGE_OFFLINE_STATE_EXP_VERSION_CURRENT: Final[zes_mem_page_offline_state_exp_version_t]
 ZES_MEM_PAGE_OFFLINE_STATE_EXP_VERSION_FORCE_UINT32: Final[int]
 class zes_mem_page_offline_state_exp_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; uint32_t memoryPageOffline; uint32_t maxMemoryPageOffline; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     memoryPageOffline: Member[int, int]
     maxMemoryPageOffline: Member[int, int]
     def __init__(self, memoryPageOffline: int = ..., maxMemoryPageOffline: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_mem_bandwidth_counter_bits_exp_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_MEM_BANDWIDTH_COUNTER_BITS_EXP_VERSION_1_0 = 65536
     ZES_MEM_BANDWIDTH_COUNTER_BITS_EXP_VERSION_CURRENT = 65536
 ZES_MEM_BANDWIDTH_COUNTER_BITS_EXP_VERSION_1_0: Final[zes_mem_bandwidth_counter_bits_exp_version_t]
 ZES_MEM_BANDWIDTH_COUNTER_BITS_EXP_VERSION_CURRENT: Final[zes_mem_bandwidth_counter_bits_exp_version_t]
 ZES_MEM_BANDWIDTH_COUNTER_BITS_EXP_VERSION_FORCE_UINT32: Final[int]
 class zes_mem_bandwidth_counter_bits_exp_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; uint32_t validBitsCount; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     validBitsCount: Member[int, int]
     def __init__(self, validBitsCount: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_power_domain_properties_exp_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_POWER_DOMAIN_PROPERTIES_EXP_VERSION_1_0 = 65536
     ZES_POWER_DOMAIN_PROPERTIES_EXP_VERSION_CURRENT = 65536
 ZES_POWER_DOMAIN_PROPERTIES_EXP_VERSION_1_0: Final[zes_power_domain_properties_exp_version_t]
 ZES_POWER_DOMAIN_PROPERTIES_EXP_VERSION_CURRENT: Final[zes_power_domain_properties_exp_version_t]
 ZES_POWER_DOMAIN_PROPERTIES_EXP_VERSION_FORCE_UINT32: Final[int]
 class zes_power_domain_exp_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_power_domain_t powerDomain; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     powerDomain: Member[zes_power_domain_t, int]
     def __init__(self, powerDomain: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_firmware_security_exp_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_FIRMWARE_SECURITY_EXP_VERSION_1_0 = 65536
     ZES_FIRMWARE_SECURITY_EXP_VERSION_CURRENT = 65536
 ZES_FIRMWARE_SECURITY_EXP_VERSION_1_0: Final[zes_firmware_security_exp_version_t]
 ZES_FIRMWARE_SECURITY_EXP_VERSION_CURRENT: Final[zes_firmware_security_exp_version_t]
 ZES_FIRMWARE_SECURITY_EXP_VERSION_FORCE_UINT32: Final[int]
-def zesFirmwareGetSecurityVersionExp(hFirmware: int) -> str: ...
-def zesFirmwareSetSecurityVersionExp(hFirmware: int) -> None: ...
+def zesFirmwareGetSecurityVersionExp(hFirmware: int) -> str:
+    """ze_result_t zesFirmwareGetSecurityVersionExp(zes_firmware_handle_t hFirmware, char* pVersion)
+
+    Returns pVersion."""
+def zesFirmwareSetSecurityVersionExp(hFirmware: int) -> None:
+    """ze_result_t zesFirmwareSetSecurityVersionExp(zes_firmware_handle_t hFirmware)
+
+    Returns None."""
 class zes_sysman_device_mapping_exp_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_SYSMAN_DEVICE_MAPPING_EXP_VERSION_1_0 = 65536
     ZES_SYSMAN_DEVICE_MAPPING_EXP_VERSION_CURRENT = 65536
 ZES_SYSMAN_DEVICE_MAPPING_EXP_VERSION_1_0: Final[zes_sysman_device_mapping_exp_version_t]
 ZES_SYSMAN_DEVICE_MAPPING_EXP_VERSION_CURRENT: Final[zes_sysman_device_mapping_exp_version_t]
 ZES_SYSMAN_DEVICE_MAPPING_EXP_VERSION_FORCE_UINT32: Final[int]
 class zes_subdevice_exp_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; uint32_t subdeviceId; zes_uuid_t uuid; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     subdeviceId: Member[int, int]
     uuid: Member[zes_uuid_t, zes_uuid_t]
     def __init__(self, subdeviceId: int = ..., uuid: zes_uuid_t = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceGetSubDevicePropertiesExp(hDevice: int, pSubdeviceProps: int | Sequence[zes_subdevice_exp_properties_t] | None = None) -> list[zes_subdevice_exp_properties_t]: ...
-def zesDriverGetDeviceByUuidExp(hDriver: int, uuid: zes_uuid_t | int) -> tuple[zes_device_handle_t, bool, int]: ...
+def zesDeviceGetSubDevicePropertiesExp(hDevice: int, pSubdeviceProps: int | Sequence[zes_subdevice_exp_properties_t] | None = None) -> list[zes_subdevice_exp_properties_t]:
+    """ze_result_t zesDeviceGetSubDevicePropertiesExp(zes_device_handle_t hDevice, uint32_t* pCount, zes_subdevice_exp_properties_t* pSubdeviceProps)
+
+    Returns pSubdeviceProps."""
+def zesDriverGetDeviceByUuidExp(hDriver: int, uuid: zes_uuid_t | int) -> tuple[zes_device_handle_t, bool, int]:
+    """ze_result_t zesDriverGetDeviceByUuidExp(zes_driver_handle_t hDriver, zes_uuid_t uuid, zes_device_handle_t* phDevice, ze_bool_t* onSubdevice, uint32_t* subdeviceId)
+
+    Returns phDevice, onSubdevice, subdeviceId."""
 class zes_vf_management_exp_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_VF_MANAGEMENT_EXP_VERSION_1_0 = 65536
     ZES_VF_MANAGEMENT_EXP_VERSION_1_1 = 65537
     ZES_VF_MANAGEMENT_EXP_VERSION_1_2 = 65538
@@ -2290,6 +3048,7 @@ ZES_VF_MANAGEMENT_EXP_VERSION_CURRENT: Final[zes_vf_management_exp_version_t]
 ZES_VF_MANAGEMENT_EXP_VERSION_FORCE_UINT32: Final[int]
 zes_vf_info_mem_type_exp_flags_t = zes_vf_info_mem_type_exp_flag_t
 class zes_vf_info_mem_type_exp_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_VF_INFO_MEM_TYPE_EXP_FLAG_MEM_TYPE_SYSTEM = 1
     ZES_VF_INFO_MEM_TYPE_EXP_FLAG_MEM_TYPE_DEVICE = 2
 ZES_VF_INFO_MEM_TYPE_EXP_FLAG_MEM_TYPE_SYSTEM: Final[zes_vf_info_mem_type_exp_flag_t]
@@ -2297,6 +3056,7 @@ ZES_VF_INFO_MEM_TYPE_EXP_FLAG_MEM_TYPE_DEVICE: Final[zes_vf_info_mem_type_exp_fl
 ZES_VF_INFO_MEM_TYPE_EXP_FLAG_FORCE_UINT32: Final[int]
 zes_vf_info_util_exp_flags_t = zes_vf_info_util_exp_flag_t
 class zes_vf_info_util_exp_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_VF_INFO_UTIL_EXP_FLAG_INFO_NONE = 1
     ZES_VF_INFO_UTIL_EXP_FLAG_INFO_MEM_CPU = 2
     ZES_VF_INFO_UTIL_EXP_FLAG_INFO_MEM_GPU = 4
@@ -2307,6 +3067,9 @@ ZES_VF_INFO_UTIL_EXP_FLAG_INFO_MEM_GPU: Final[zes_vf_info_util_exp_flag_t]
 ZES_VF_INFO_UTIL_EXP_FLAG_INFO_ENGINE: Final[zes_vf_info_util_exp_flag_t]
 ZES_VF_INFO_UTIL_EXP_FLAG_FORCE_UINT32: Final[int]
 class zes_vf_exp_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_pci_address_t address; zes_uuid_t uuid; zes_vf_info_util_exp_flags_t flags; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     address: Member[zes_pci_address_t, zes_pci_address_t]
@@ -2314,6 +3077,9 @@ class zes_vf_exp_properties_t(Struct):
     flags: Member[zes_vf_info_util_exp_flags_t, int]
     def __init__(self, address: zes_pci_address_t = ..., uuid: zes_uuid_t = ..., flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_vf_util_mem_exp_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_vf_info_mem_type_exp_flags_t memTypeFlags; uint64_t free; uint64_t size; uint64_t timestamp; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     memTypeFlags: Member[zes_vf_info_mem_type_exp_flags_t, int]
@@ -2322,6 +3088,9 @@ class zes_vf_util_mem_exp_t(Struct):
     timestamp: Member[int, int]
     def __init__(self, memTypeFlags: int = ..., free: int = ..., size: int = ..., timestamp: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_vf_util_engine_exp_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_engine_group_t type; uint64_t activeCounterValue; uint64_t samplingCounterValue; uint64_t timestamp; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zes_engine_group_t, int]
@@ -2330,6 +3099,9 @@ class zes_vf_util_engine_exp_t(Struct):
     timestamp: Member[int, int]
     def __init__(self, type: int = ..., activeCounterValue: int = ..., samplingCounterValue: int = ..., timestamp: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_vf_exp_capabilities_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_pci_address_t address; uint32_t vfDeviceMemSize; uint32_t vfID; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     address: Member[zes_pci_address_t, zes_pci_address_t]
@@ -2337,6 +3109,9 @@ class zes_vf_exp_capabilities_t(Struct):
     vfID: Member[int, int]
     def __init__(self, address: zes_pci_address_t = ..., vfDeviceMemSize: int = ..., vfID: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_vf_exp2_capabilities_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_pci_address_t address; uint64_t vfDeviceMemSize; uint32_t vfID; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     address: Member[zes_pci_address_t, zes_pci_address_t]
@@ -2344,59 +3119,113 @@ class zes_vf_exp2_capabilities_t(Struct):
     vfID: Member[int, int]
     def __init__(self, address: zes_pci_address_t = ..., vfDeviceMemSize: int = ..., vfID: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_vf_util_mem_exp2_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_mem_loc_t vfMemLocation; uint64_t vfMemUtilized; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     vfMemLocation: Member[zes_mem_loc_t, int]
     vfMemUtilized: Member[int, int]
     def __init__(self, vfMemLocation: int = ..., vfMemUtilized: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_vf_util_engine_exp2_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_engine_group_t vfEngineType; uint64_t activeCounterValue; uint64_t samplingCounterValue; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     vfEngineType: Member[zes_engine_group_t, int]
     activeCounterValue: Member[int, int]
     samplingCounterValue: Member[int, int]
     def __init__(self, vfEngineType: int = ..., activeCounterValue: int = ..., samplingCounterValue: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDeviceEnumActiveVFExp(hDevice: int, phVFhandle: int | None = None) -> list[zes_vf_handle_t]: ...
-def zesVFManagementGetVFPropertiesExp(hVFhandle: int, pProperties: zes_vf_exp_properties_t | None = None) -> zes_vf_exp_properties_t: ...
-def zesVFManagementGetVFMemoryUtilizationExp(hVFhandle: int, pMemUtil: int | Sequence[zes_vf_util_mem_exp_t] | None = None) -> list[zes_vf_util_mem_exp_t]: ...
-def zesVFManagementGetVFEngineUtilizationExp(hVFhandle: int, pEngineUtil: int | Sequence[zes_vf_util_engine_exp_t] | None = None) -> list[zes_vf_util_engine_exp_t]: ...
-def zesVFManagementSetVFTelemetryModeExp(hVFhandle: int, flags: int, enable: int) -> None: ...
-def zesVFManagementSetVFTelemetrySamplingIntervalExp(hVFhandle: int, flag: int, samplingInterval: int) -> None: ...
-def zesDeviceEnumEnabledVFExp(hDevice: int, phVFhandle: int | None = None) -> list[zes_vf_handle_t]: ...
-def zesVFManagementGetVFCapabilitiesExp(hVFhandle: int, pCapability: zes_vf_exp_capabilities_t | None = None) -> zes_vf_exp_capabilities_t: ...
-def zesVFManagementGetVFMemoryUtilizationExp2(hVFhandle: int, pMemUtil: int | Sequence[zes_vf_util_mem_exp2_t] | None = None) -> list[zes_vf_util_mem_exp2_t]: ...
-def zesVFManagementGetVFEngineUtilizationExp2(hVFhandle: int, pEngineUtil: int | Sequence[zes_vf_util_engine_exp2_t] | None = None) -> list[zes_vf_util_engine_exp2_t]: ...
-def zesVFManagementGetVFCapabilitiesExp2(hVFhandle: int, pCapability: zes_vf_exp2_capabilities_t | None = None) -> zes_vf_exp2_capabilities_t: ...
+def zesDeviceEnumActiveVFExp(hDevice: int, phVFhandle: int | None = None) -> list[zes_vf_handle_t]:
+    """ze_result_t zesDeviceEnumActiveVFExp(zes_device_handle_t hDevice, uint32_t* pCount, zes_vf_handle_t* phVFhandle)
+
+    Returns phVFhandle."""
+def zesVFManagementGetVFPropertiesExp(hVFhandle: int, pProperties: zes_vf_exp_properties_t | None = None) -> zes_vf_exp_properties_t:
+    """ze_result_t zesVFManagementGetVFPropertiesExp(zes_vf_handle_t hVFhandle, zes_vf_exp_properties_t* pProperties)
+
+    Returns pProperties."""
+def zesVFManagementGetVFMemoryUtilizationExp(hVFhandle: int, pMemUtil: int | Sequence[zes_vf_util_mem_exp_t] | None = None) -> list[zes_vf_util_mem_exp_t]:
+    """ze_result_t zesVFManagementGetVFMemoryUtilizationExp(zes_vf_handle_t hVFhandle, uint32_t* pCount, zes_vf_util_mem_exp_t* pMemUtil)
+
+    Returns pMemUtil."""
+def zesVFManagementGetVFEngineUtilizationExp(hVFhandle: int, pEngineUtil: int | Sequence[zes_vf_util_engine_exp_t] | None = None) -> list[zes_vf_util_engine_exp_t]:
+    """ze_result_t zesVFManagementGetVFEngineUtilizationExp(zes_vf_handle_t hVFhandle, uint32_t* pCount, zes_vf_util_engine_exp_t* pEngineUtil)
+
+    Returns pEngineUtil."""
+def zesVFManagementSetVFTelemetryModeExp(hVFhandle: int, flags: int, enable: int) -> None:
+    """ze_result_t zesVFManagementSetVFTelemetryModeExp(zes_vf_handle_t hVFhandle, zes_vf_info_util_exp_flags_t flags, ze_bool_t enable)
+
+    Returns None."""
+def zesVFManagementSetVFTelemetrySamplingIntervalExp(hVFhandle: int, flag: int, samplingInterval: int) -> None:
+    """ze_result_t zesVFManagementSetVFTelemetrySamplingIntervalExp(zes_vf_handle_t hVFhandle, zes_vf_info_util_exp_flags_t flag, uint64_t samplingInterval)
+
+    Returns None."""
+def zesDeviceEnumEnabledVFExp(hDevice: int, phVFhandle: int | None = None) -> list[zes_vf_handle_t]:
+    """ze_result_t zesDeviceEnumEnabledVFExp(zes_device_handle_t hDevice, uint32_t* pCount, zes_vf_handle_t* phVFhandle)
+
+    Returns phVFhandle."""
+def zesVFManagementGetVFCapabilitiesExp(hVFhandle: int, pCapability: zes_vf_exp_capabilities_t | None = None) -> zes_vf_exp_capabilities_t:
+    """ze_result_t zesVFManagementGetVFCapabilitiesExp(zes_vf_handle_t hVFhandle, zes_vf_exp_capabilities_t* pCapability)
+
+    Returns pCapability."""
+def zesVFManagementGetVFMemoryUtilizationExp2(hVFhandle: int, pMemUtil: int | Sequence[zes_vf_util_mem_exp2_t] | None = None) -> list[zes_vf_util_mem_exp2_t]:
+    """ze_result_t zesVFManagementGetVFMemoryUtilizationExp2(zes_vf_handle_t hVFhandle, uint32_t* pCount, zes_vf_util_mem_exp2_t* pMemUtil)
+
+    Returns pMemUtil."""
+def zesVFManagementGetVFEngineUtilizationExp2(hVFhandle: int, pEngineUtil: int | Sequence[zes_vf_util_engine_exp2_t] | None = None) -> list[zes_vf_util_engine_exp2_t]:
+    """ze_result_t zesVFManagementGetVFEngineUtilizationExp2(zes_vf_handle_t hVFhandle, uint32_t* pCount, zes_vf_util_engine_exp2_t* pEngineUtil)
+
+    Returns pEngineUtil."""
+def zesVFManagementGetVFCapabilitiesExp2(hVFhandle: int, pCapability: zes_vf_exp2_capabilities_t | None = None) -> zes_vf_exp2_capabilities_t:
+    """ze_result_t zesVFManagementGetVFCapabilitiesExp2(zes_vf_handle_t hVFhandle, zes_vf_exp2_capabilities_t* pCapability)
+
+    Returns pCapability."""
 class zes_device_ecc_default_properties_ext_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_VERSION_1_0 = 65536
     ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_VERSION_CURRENT = 65536
 ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_VERSION_1_0: Final[zes_device_ecc_default_properties_ext_version_t]
 ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_VERSION_CURRENT: Final[zes_device_ecc_default_properties_ext_version_t]
 ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_VERSION_FORCE_UINT32: Final[int]
 class zes_device_ecc_default_properties_ext_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; zes_device_ecc_state_t defaultState; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     defaultState: Member[zes_device_ecc_state_t, int]
     def __init__(self, defaultState: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_pci_link_speed_downgrade_ext_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_PCI_LINK_SPEED_DOWNGRADE_EXT_VERSION_1_0 = 65536
     ZES_PCI_LINK_SPEED_DOWNGRADE_EXT_VERSION_CURRENT = 65536
 ZES_PCI_LINK_SPEED_DOWNGRADE_EXT_VERSION_1_0: Final[zes_pci_link_speed_downgrade_ext_version_t]
 ZES_PCI_LINK_SPEED_DOWNGRADE_EXT_VERSION_CURRENT: Final[zes_pci_link_speed_downgrade_ext_version_t]
 ZES_PCI_LINK_SPEED_DOWNGRADE_EXT_VERSION_FORCE_UINT32: Final[int]
 class zes_pci_link_speed_downgrade_ext_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; ze_bool_t pciLinkSpeedDowngradeStatus; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     pciLinkSpeedDowngradeStatus: Member[bool, int]
     def __init__(self, pciLinkSpeedDowngradeStatus: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_pci_link_speed_downgrade_ext_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; ze_bool_t pciLinkSpeedUpdateCapable; int32_t maxPciGenSupported; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     pciLinkSpeedUpdateCapable: Member[bool, int]
     maxPciGenSupported: Member[int, int]
     def __init__(self, pciLinkSpeedUpdateCapable: int = ..., maxPciGenSupported: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zesDevicePciLinkSpeedUpdateExt(hDevice: int, shouldDowngrade: int) -> zes_device_action_t: ...
+def zesDevicePciLinkSpeedUpdateExt(hDevice: int, shouldDowngrade: int) -> zes_device_action_t:
+    """ze_result_t zesDevicePciLinkSpeedUpdateExt(zes_device_handle_t hDevice, ze_bool_t shouldDowngrade, zes_device_action_t* pendingAction)
+
+    Returns pendingAction."""
 class zes_device_ext_state_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_DEVICE_EXT_STATE_VERSION_1_0 = 65536
     ZES_DEVICE_EXT_STATE_VERSION_CURRENT = 65536
 ZES_DEVICE_EXT_STATE_VERSION_1_0: Final[zes_device_ext_state_version_t]
@@ -2404,6 +3233,7 @@ ZES_DEVICE_EXT_STATE_VERSION_CURRENT: Final[zes_device_ext_state_version_t]
 ZES_DEVICE_EXT_STATE_VERSION_FORCE_UINT32: Final[int]
 zes_device_state_ext_flags_t = zes_device_state_ext_flag_t
 class zes_device_state_ext_flag_t(IntFlag):
+    """Flags of zes_api.h, which combine with `|`."""
     ZES_DEVICE_STATE_EXT_FLAG_NORMAL = 1
     ZES_DEVICE_STATE_EXT_FLAG_WEDGED = 2
     ZES_DEVICE_STATE_EXT_FLAG_SURVIVABILITY = 4
@@ -2414,17 +3244,24 @@ ZES_DEVICE_STATE_EXT_FLAG_SURVIVABILITY: Final[zes_device_state_ext_flag_t]
 ZES_DEVICE_STATE_EXT_FLAG_FLASH_OVERRIDE: Final[zes_device_state_ext_flag_t]
 ZES_DEVICE_STATE_EXT_FLAG_FORCE_UINT32: Final[int]
 class zes_device_ext_state_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; const void* pNext; zes_device_state_ext_flags_t flags; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[zes_device_state_ext_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zes_oem_serial_id_ext_version_t(IntEnum):
+    """An enumeration of zes_api.h."""
     ZES_OEM_SERIAL_ID_EXT_VERSION_1_0 = 65536
     ZES_OEM_SERIAL_ID_EXT_VERSION_CURRENT = 65536
 ZES_OEM_SERIAL_ID_EXT_VERSION_1_0: Final[zes_oem_serial_id_ext_version_t]
 ZES_OEM_SERIAL_ID_EXT_VERSION_CURRENT: Final[zes_oem_serial_id_ext_version_t]
 ZES_OEM_SERIAL_ID_EXT_VERSION_FORCE_UINT32: Final[int]
 class zes_oem_serial_id_ext_properties_t(Struct):
+    """A C struct of zes_api.h.
+
+    struct { zes_structure_type_t stype; void* pNext; uint16_t length; char oemSerialId[1024]; }"""
     stype: Member[zes_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     length: Member[int, int]

@@ -352,14 +352,22 @@ zet_context_handle_t = _ze.ze_context_handle_t
 zet_command_list_handle_t = _ze.ze_command_list_handle_t
 zet_module_handle_t = _ze.ze_module_handle_t
 zet_kernel_handle_t = _ze.ze_kernel_handle_t
-class zet_metric_group_handle_t(Handle): ...
-class zet_metric_handle_t(Handle): ...
-class zet_metric_streamer_handle_t(Handle): ...
-class zet_metric_query_pool_handle_t(Handle): ...
-class zet_metric_query_handle_t(Handle): ...
-class zet_tracer_exp_handle_t(Handle): ...
-class zet_debug_session_handle_t(Handle): ...
+class zet_metric_group_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
+class zet_metric_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
+class zet_metric_streamer_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
+class zet_metric_query_pool_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
+class zet_metric_query_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
+class zet_tracer_exp_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
+class zet_debug_session_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
 class zet_structure_type_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_STRUCTURE_TYPE_METRIC_GROUP_PROPERTIES = 1
     ZET_STRUCTURE_TYPE_METRIC_PROPERTIES = 2
     ZET_STRUCTURE_TYPE_METRIC_STREAMER_DESC = 3
@@ -402,14 +410,21 @@ ZET_STRUCTURE_TYPE_METRIC_TRACER_EXP_DESC: Final[zet_structure_type_t]
 ZET_STRUCTURE_TYPE_METRIC_SOURCE_ID_EXP: Final[zet_structure_type_t]
 ZET_STRUCTURE_TYPE_FORCE_UINT32: Final[int]
 class zet_base_properties_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zet_base_desc_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; const void* pNext; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     def __init__(self, *values: Never, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zet_value_type_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_VALUE_TYPE_UINT32 = 0
     ZET_VALUE_TYPE_UINT64 = 1
     ZET_VALUE_TYPE_FLOAT32 = 2
@@ -428,6 +443,9 @@ ZET_VALUE_TYPE_UINT8: Final[zet_value_type_t]
 ZET_VALUE_TYPE_UINT16: Final[zet_value_type_t]
 ZET_VALUE_TYPE_FORCE_UINT32: Final[int]
 class zet_value_t(Struct):
+    """A C union of zet_api.h.
+
+    union { uint32_t ui32; uint64_t ui64; float fp32; double fp64; ze_bool_t b8; }"""
     ui32: Member[int, int]
     ui64: Member[int, int]
     fp32: Member[float, float]
@@ -435,36 +453,61 @@ class zet_value_t(Struct):
     b8: Member[bool, int]
     def __init__(self, ui32: int = ..., ui64: int = ..., fp32: float = ..., fp64: float = ..., b8: int = ...) -> None: ...
 class zet_typed_value_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_value_type_t type; zet_value_t value; }"""
     type: Member[zet_value_type_t, int]
     value: Member[zet_value_t, zet_value_t]
     def __init__(self, type: int = ..., value: zet_value_t = ...) -> None: ...
 class zet_module_debug_info_format_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_MODULE_DEBUG_INFO_FORMAT_ELF_DWARF = 0
 ZET_MODULE_DEBUG_INFO_FORMAT_ELF_DWARF: Final[zet_module_debug_info_format_t]
 ZET_MODULE_DEBUG_INFO_FORMAT_FORCE_UINT32: Final[int]
-def zetModuleGetDebugInfo(hModule: int, format: int, pDebugInfo: int | None = None) -> bytes: ...
+def zetModuleGetDebugInfo(hModule: int, format: int, pDebugInfo: int | None = None) -> bytes:
+    """ze_result_t zetModuleGetDebugInfo(zet_module_handle_t hModule, zet_module_debug_info_format_t format, size_t* pSize, uint8_t* pDebugInfo)
+
+    Returns pDebugInfo."""
 zet_device_debug_property_flags_t = zet_device_debug_property_flag_t
 class zet_device_debug_property_flag_t(IntFlag):
+    """Flags of zet_api.h, which combine with `|`."""
     ZET_DEVICE_DEBUG_PROPERTY_FLAG_ATTACH = 1
 ZET_DEVICE_DEBUG_PROPERTY_FLAG_ATTACH: Final[zet_device_debug_property_flag_t]
 ZET_DEVICE_DEBUG_PROPERTY_FLAG_FORCE_UINT32: Final[int]
 class zet_device_debug_properties_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; zet_device_debug_property_flags_t flags; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[zet_device_debug_property_flags_t, int]
     def __init__(self, flags: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetDeviceGetDebugProperties(hDevice: int, pDebugProperties: zet_device_debug_properties_t | None = None) -> zet_device_debug_properties_t: ...
+def zetDeviceGetDebugProperties(hDevice: int, pDebugProperties: zet_device_debug_properties_t | None = None) -> zet_device_debug_properties_t:
+    """ze_result_t zetDeviceGetDebugProperties(zet_device_handle_t hDevice, zet_device_debug_properties_t* pDebugProperties)
+
+    Returns pDebugProperties."""
 class zet_debug_config_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { uint32_t pid; }"""
     pid: Member[int, int]
     def __init__(self, pid: int = ...) -> None: ...
-def zetDebugAttach(hDevice: int, config: zet_debug_config_t | int) -> zet_debug_session_handle_t: ...
-def zetDebugDetach(hDebug: int) -> None: ...
+def zetDebugAttach(hDevice: int, config: zet_debug_config_t | int) -> zet_debug_session_handle_t:
+    """ze_result_t zetDebugAttach(zet_device_handle_t hDevice, const zet_debug_config_t* config, zet_debug_session_handle_t* phDebug)
+
+    Returns phDebug."""
+def zetDebugDetach(hDebug: int) -> None:
+    """ze_result_t zetDebugDetach(zet_debug_session_handle_t hDebug)
+
+    Returns None."""
 zet_debug_event_flags_t = zet_debug_event_flag_t
 class zet_debug_event_flag_t(IntFlag):
+    """Flags of zet_api.h, which combine with `|`."""
     ZET_DEBUG_EVENT_FLAG_NEED_ACK = 1
 ZET_DEBUG_EVENT_FLAG_NEED_ACK: Final[zet_debug_event_flag_t]
 ZET_DEBUG_EVENT_FLAG_FORCE_UINT32: Final[int]
 class zet_debug_event_type_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_DEBUG_EVENT_TYPE_INVALID = 0
     ZET_DEBUG_EVENT_TYPE_DETACHED = 1
     ZET_DEBUG_EVENT_TYPE_PROCESS_ENTRY = 2
@@ -485,24 +528,35 @@ ZET_DEBUG_EVENT_TYPE_THREAD_UNAVAILABLE: Final[zet_debug_event_type_t]
 ZET_DEBUG_EVENT_TYPE_PAGE_FAULT: Final[zet_debug_event_type_t]
 ZET_DEBUG_EVENT_TYPE_FORCE_UINT32: Final[int]
 class zet_debug_detach_reason_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_DEBUG_DETACH_REASON_INVALID = 0
     ZET_DEBUG_DETACH_REASON_HOST_EXIT = 1
 ZET_DEBUG_DETACH_REASON_INVALID: Final[zet_debug_detach_reason_t]
 ZET_DEBUG_DETACH_REASON_HOST_EXIT: Final[zet_debug_detach_reason_t]
 ZET_DEBUG_DETACH_REASON_FORCE_UINT32: Final[int]
 class zet_debug_event_info_detached_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_debug_detach_reason_t reason; }"""
     reason: Member[zet_debug_detach_reason_t, int]
     def __init__(self, reason: int = ...) -> None: ...
 class zet_debug_event_info_module_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_module_debug_info_format_t format; uint64_t moduleBegin; uint64_t moduleEnd; uint64_t load; }"""
     format: Member[zet_module_debug_info_format_t, int]
     moduleBegin: Member[int, int]
     moduleEnd: Member[int, int]
     load: Member[int, int]
     def __init__(self, format: int = ..., moduleBegin: int = ..., moduleEnd: int = ..., load: int = ...) -> None: ...
 class zet_debug_event_info_thread_stopped_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { ze_device_thread_t thread; }"""
     thread: Member[_ze.ze_device_thread_t, _ze.ze_device_thread_t]
     def __init__(self, thread: _ze.ze_device_thread_t = ...) -> None: ...
 class zet_debug_page_fault_reason_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_DEBUG_PAGE_FAULT_REASON_INVALID = 0
     ZET_DEBUG_PAGE_FAULT_REASON_MAPPING_ERROR = 1
     ZET_DEBUG_PAGE_FAULT_REASON_PERMISSION_ERROR = 2
@@ -511,26 +565,48 @@ ZET_DEBUG_PAGE_FAULT_REASON_MAPPING_ERROR: Final[zet_debug_page_fault_reason_t]
 ZET_DEBUG_PAGE_FAULT_REASON_PERMISSION_ERROR: Final[zet_debug_page_fault_reason_t]
 ZET_DEBUG_PAGE_FAULT_REASON_FORCE_UINT32: Final[int]
 class zet_debug_event_info_page_fault_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { uint64_t address; uint64_t mask; zet_debug_page_fault_reason_t reason; }"""
     address: Member[int, int]
     mask: Member[int, int]
     reason: Member[zet_debug_page_fault_reason_t, int]
     def __init__(self, address: int = ..., mask: int = ..., reason: int = ...) -> None: ...
 class zet_debug_event_info_t(Struct):
+    """A C union of zet_api.h.
+
+    union { zet_debug_event_info_detached_t detached; zet_debug_event_info_module_t module; zet_debug_event_info_thread_stopped_t thread; zet_debug_event_info_page_fault_t page_fault; }"""
     detached: Member[zet_debug_event_info_detached_t, zet_debug_event_info_detached_t]
     module: Member[zet_debug_event_info_module_t, zet_debug_event_info_module_t]
     thread: Member[zet_debug_event_info_thread_stopped_t, zet_debug_event_info_thread_stopped_t]
     page_fault: Member[zet_debug_event_info_page_fault_t, zet_debug_event_info_page_fault_t]
     def __init__(self, detached: zet_debug_event_info_detached_t = ..., module: zet_debug_event_info_module_t = ..., thread: zet_debug_event_info_thread_stopped_t = ..., page_fault: zet_debug_event_info_page_fault_t = ...) -> None: ...
 class zet_debug_event_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_debug_event_type_t type; zet_debug_event_flags_t flags; zet_debug_event_info_t info; }"""
     type: Member[zet_debug_event_type_t, int]
     flags: Member[zet_debug_event_flags_t, int]
     info: Member[zet_debug_event_info_t, zet_debug_event_info_t]
     def __init__(self, type: int = ..., flags: int = ..., info: zet_debug_event_info_t = ...) -> None: ...
-def zetDebugReadEvent(hDebug: int, timeout: int, event: zet_debug_event_t | None = None) -> tuple[_ze.ze_result_t, zet_debug_event_t]: ...
-def zetDebugAcknowledgeEvent(hDebug: int, event: zet_debug_event_t | int) -> None: ...
-def zetDebugInterrupt(hDebug: int, thread: _ze.ze_device_thread_t | int) -> None: ...
-def zetDebugResume(hDebug: int, thread: _ze.ze_device_thread_t | int) -> None: ...
+def zetDebugReadEvent(hDebug: int, timeout: int, event: zet_debug_event_t | None = None) -> tuple[_ze.ze_result_t, zet_debug_event_t]:
+    """ze_result_t zetDebugReadEvent(zet_debug_session_handle_t hDebug, uint64_t timeout, zet_debug_event_t* event)
+
+    Returns the result, event."""
+def zetDebugAcknowledgeEvent(hDebug: int, event: zet_debug_event_t | int) -> None:
+    """ze_result_t zetDebugAcknowledgeEvent(zet_debug_session_handle_t hDebug, const zet_debug_event_t* event)
+
+    Returns None."""
+def zetDebugInterrupt(hDebug: int, thread: _ze.ze_device_thread_t | int) -> None:
+    """ze_result_t zetDebugInterrupt(zet_debug_session_handle_t hDebug, ze_device_thread_t thread)
+
+    Returns None."""
+def zetDebugResume(hDebug: int, thread: _ze.ze_device_thread_t | int) -> None:
+    """ze_result_t zetDebugResume(zet_debug_session_handle_t hDebug, ze_device_thread_t thread)
+
+    Returns None."""
 class zet_debug_memory_space_type_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_DEBUG_MEMORY_SPACE_TYPE_DEFAULT = 0
     ZET_DEBUG_MEMORY_SPACE_TYPE_SLM = 1
     ZET_DEBUG_MEMORY_SPACE_TYPE_ELF = 2
@@ -541,21 +617,34 @@ ZET_DEBUG_MEMORY_SPACE_TYPE_ELF: Final[zet_debug_memory_space_type_t]
 ZET_DEBUG_MEMORY_SPACE_TYPE_BARRIER: Final[zet_debug_memory_space_type_t]
 ZET_DEBUG_MEMORY_SPACE_TYPE_FORCE_UINT32: Final[int]
 class zet_debug_memory_space_desc_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; const void* pNext; zet_debug_memory_space_type_t type; uint64_t address; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zet_debug_memory_space_type_t, int]
     address: Member[int, int]
     def __init__(self, type: int = ..., address: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetDebugReadMemory(hDebug: int, thread: _ze.ze_device_thread_t | int, desc: zet_debug_memory_space_desc_t | int, size: int, buffer: _Address) -> None: ...
-def zetDebugWriteMemory(hDebug: int, thread: _ze.ze_device_thread_t | int, desc: zet_debug_memory_space_desc_t | int, size: int, buffer: _Address) -> None: ...
+def zetDebugReadMemory(hDebug: int, thread: _ze.ze_device_thread_t | int, desc: zet_debug_memory_space_desc_t | int, size: int, buffer: _Address) -> None:
+    """ze_result_t zetDebugReadMemory(zet_debug_session_handle_t hDebug, ze_device_thread_t thread, const zet_debug_memory_space_desc_t* desc, size_t size, void* buffer)
+
+    Returns None."""
+def zetDebugWriteMemory(hDebug: int, thread: _ze.ze_device_thread_t | int, desc: zet_debug_memory_space_desc_t | int, size: int, buffer: _Address) -> None:
+    """ze_result_t zetDebugWriteMemory(zet_debug_session_handle_t hDebug, ze_device_thread_t thread, const zet_debug_memory_space_desc_t* desc, size_t size, const void* buffer)
+
+    Returns None."""
 zet_debug_regset_flags_t = zet_debug_regset_flag_t
 class zet_debug_regset_flag_t(IntFlag):
+    """Flags of zet_api.h, which combine with `|`."""
     ZET_DEBUG_REGSET_FLAG_READABLE = 1
     ZET_DEBUG_REGSET_FLAG_WRITEABLE = 2
 ZET_DEBUG_REGSET_FLAG_READABLE: Final[zet_debug_regset_flag_t]
 ZET_DEBUG_REGSET_FLAG_WRITEABLE: Final[zet_debug_regset_flag_t]
 ZET_DEBUG_REGSET_FLAG_FORCE_UINT32: Final[int]
 class zet_debug_regset_properties_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; uint32_t type; uint32_t version; zet_debug_regset_flags_t generalFlags; uint32_t deviceFlags; uint32_t count; uint32_t bitSize; uint32_t byteSize; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[int, int]
@@ -566,13 +655,29 @@ class zet_debug_regset_properties_t(Struct):
     bitSize: Member[int, int]
     byteSize: Member[int, int]
     def __init__(self, type: int = ..., version: int = ..., generalFlags: int = ..., deviceFlags: int = ..., count: int = ..., bitSize: int = ..., byteSize: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetDebugGetRegisterSetProperties(hDevice: int, pRegisterSetProperties: int | Sequence[zet_debug_regset_properties_t] | None = None) -> list[zet_debug_regset_properties_t]: ...
-def zetDebugGetThreadRegisterSetProperties(hDebug: int, thread: _ze.ze_device_thread_t | int, pRegisterSetProperties: int | Sequence[zet_debug_regset_properties_t] | None = None) -> list[zet_debug_regset_properties_t]: ...
-def zetDebugReadRegisters(hDebug: int, thread: _ze.ze_device_thread_t | int, type: int, start: int, count: int, pRegisterValues: _Address | None = None) -> None: ...
-def zetDebugWriteRegisters(hDebug: int, thread: _ze.ze_device_thread_t | int, type: int, start: int, count: int, pRegisterValues: _Address | None = None) -> None: ...
-def zetMetricGroupGet(hDevice: int, phMetricGroups: int | None = None) -> list[zet_metric_group_handle_t]: ...
+def zetDebugGetRegisterSetProperties(hDevice: int, pRegisterSetProperties: int | Sequence[zet_debug_regset_properties_t] | None = None) -> list[zet_debug_regset_properties_t]:
+    """ze_result_t zetDebugGetRegisterSetProperties(zet_device_handle_t hDevice, uint32_t* pCount, zet_debug_regset_properties_t* pRegisterSetProperties)
+
+    Returns pRegisterSetProperties."""
+def zetDebugGetThreadRegisterSetProperties(hDebug: int, thread: _ze.ze_device_thread_t | int, pRegisterSetProperties: int | Sequence[zet_debug_regset_properties_t] | None = None) -> list[zet_debug_regset_properties_t]:
+    """ze_result_t zetDebugGetThreadRegisterSetProperties(zet_debug_session_handle_t hDebug, ze_device_thread_t thread, uint32_t* pCount, zet_debug_regset_properties_t* pRegisterSetProperties)
+
+    Returns pRegisterSetProperties."""
+def zetDebugReadRegisters(hDebug: int, thread: _ze.ze_device_thread_t | int, type: int, start: int, count: int, pRegisterValues: _Address | None = None) -> None:
+    """ze_result_t zetDebugReadRegisters(zet_debug_session_handle_t hDebug, ze_device_thread_t thread, uint32_t type, uint32_t start, uint32_t count, void* pRegisterValues)
+
+    Returns None."""
+def zetDebugWriteRegisters(hDebug: int, thread: _ze.ze_device_thread_t | int, type: int, start: int, count: int, pRegisterValues: _Address | None = None) -> None:
+    """ze_result_t zetDebugWriteRegisters(zet_debug_session_handle_t hDebug, ze_device_thread_t thread, uint32_t type, uint32_t start, uint32_t count, void* pRegisterValues)
+
+    Returns None."""
+def zetMetricGroupGet(hDevice: int, phMetricGroups: int | None = None) -> list[zet_metric_group_handle_t]:
+    """ze_result_t zetMetricGroupGet(zet_device_handle_t hDevice, uint32_t* pCount, zet_metric_group_handle_t* phMetricGroups)
+
+    Returns phMetricGroups."""
 zet_metric_group_sampling_type_flags_t = zet_metric_group_sampling_type_flag_t
 class zet_metric_group_sampling_type_flag_t(IntFlag):
+    """Flags of zet_api.h, which combine with `|`."""
     ZET_METRIC_GROUP_SAMPLING_TYPE_FLAG_EVENT_BASED = 1
     ZET_METRIC_GROUP_SAMPLING_TYPE_FLAG_TIME_BASED = 2
     ZET_METRIC_GROUP_SAMPLING_TYPE_FLAG_EXP_TRACER_BASED = 4
@@ -581,6 +686,9 @@ ZET_METRIC_GROUP_SAMPLING_TYPE_FLAG_TIME_BASED: Final[zet_metric_group_sampling_
 ZET_METRIC_GROUP_SAMPLING_TYPE_FLAG_EXP_TRACER_BASED: Final[zet_metric_group_sampling_type_flag_t]
 ZET_METRIC_GROUP_SAMPLING_TYPE_FLAG_FORCE_UINT32: Final[int]
 class zet_metric_group_properties_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; char name[256]; char description[256]; zet_metric_group_sampling_type_flags_t samplingType; uint32_t domain; uint32_t metricCount; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     name: Member[str, _Text]
@@ -589,8 +697,12 @@ class zet_metric_group_properties_t(Struct):
     domain: Member[int, int]
     metricCount: Member[int, int]
     def __init__(self, name: _Text = ..., description: _Text = ..., samplingType: int = ..., domain: int = ..., metricCount: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetMetricGroupGetProperties(hMetricGroup: int, pProperties: zet_metric_group_properties_t | None = None) -> zet_metric_group_properties_t: ...
+def zetMetricGroupGetProperties(hMetricGroup: int, pProperties: zet_metric_group_properties_t | None = None) -> zet_metric_group_properties_t:
+    """ze_result_t zetMetricGroupGetProperties(zet_metric_group_handle_t hMetricGroup, zet_metric_group_properties_t* pProperties)
+
+    Returns pProperties."""
 class zet_metric_type_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_METRIC_TYPE_DURATION = 0
     ZET_METRIC_TYPE_EVENT = 1
     ZET_METRIC_TYPE_EVENT_WITH_RANGE = 2
@@ -623,14 +735,24 @@ ZET_METRIC_TYPE_IP_EXP: Final[zet_metric_type_t]
 ZET_METRIC_TYPE_IP: Final[zet_metric_type_t]
 ZET_METRIC_TYPE_FORCE_UINT32: Final[int]
 class zet_metric_group_calculation_type_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_METRIC_GROUP_CALCULATION_TYPE_METRIC_VALUES = 0
     ZET_METRIC_GROUP_CALCULATION_TYPE_MAX_METRIC_VALUES = 1
 ZET_METRIC_GROUP_CALCULATION_TYPE_METRIC_VALUES: Final[zet_metric_group_calculation_type_t]
 ZET_METRIC_GROUP_CALCULATION_TYPE_MAX_METRIC_VALUES: Final[zet_metric_group_calculation_type_t]
 ZET_METRIC_GROUP_CALCULATION_TYPE_FORCE_UINT32: Final[int]
-def zetMetricGroupCalculateMetricValues(hMetricGroup: int, type: int, pRawData: _Memory, pMetricValues: int | Sequence[zet_typed_value_t] | None = None) -> list[zet_typed_value_t]: ...
-def zetMetricGet(hMetricGroup: int, phMetrics: int | None = None) -> list[zet_metric_handle_t]: ...
+def zetMetricGroupCalculateMetricValues(hMetricGroup: int, type: int, pRawData: _Memory, pMetricValues: int | Sequence[zet_typed_value_t] | None = None) -> list[zet_typed_value_t]:
+    """ze_result_t zetMetricGroupCalculateMetricValues(zet_metric_group_handle_t hMetricGroup, zet_metric_group_calculation_type_t type, size_t rawDataSize, const uint8_t* pRawData, uint32_t* pMetricValueCount, zet_typed_value_t* pMetricValues)
+
+    Returns pMetricValues."""
+def zetMetricGet(hMetricGroup: int, phMetrics: int | None = None) -> list[zet_metric_handle_t]:
+    """ze_result_t zetMetricGet(zet_metric_group_handle_t hMetricGroup, uint32_t* pCount, zet_metric_handle_t* phMetrics)
+
+    Returns phMetrics."""
 class zet_metric_properties_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; char name[256]; char description[256]; char component[256]; uint32_t tierNumber; zet_metric_type_t metricType; zet_value_type_t resultType; char resultUnits[256]; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     name: Member[str, _Text]
@@ -641,67 +763,134 @@ class zet_metric_properties_t(Struct):
     resultType: Member[zet_value_type_t, int]
     resultUnits: Member[str, _Text]
     def __init__(self, name: _Text = ..., description: _Text = ..., component: _Text = ..., tierNumber: int = ..., metricType: int = ..., resultType: int = ..., resultUnits: _Text = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetMetricGetProperties(hMetric: int, pProperties: zet_metric_properties_t | None = None) -> zet_metric_properties_t: ...
-def zetContextActivateMetricGroups(hContext: int, hDevice: int, phMetricGroups: Sequence[int] | None = None) -> None: ...
+def zetMetricGetProperties(hMetric: int, pProperties: zet_metric_properties_t | None = None) -> zet_metric_properties_t:
+    """ze_result_t zetMetricGetProperties(zet_metric_handle_t hMetric, zet_metric_properties_t* pProperties)
+
+    Returns pProperties."""
+def zetContextActivateMetricGroups(hContext: int, hDevice: int, phMetricGroups: Sequence[int] | None = None) -> None:
+    """ze_result_t zetContextActivateMetricGroups(zet_context_handle_t hContext, zet_device_handle_t hDevice, uint32_t count, zet_metric_group_handle_t* phMetricGroups)
+
+    Returns None."""
 class zet_metric_streamer_desc_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; const void* pNext; uint32_t notifyEveryNReports; uint32_t samplingPeriod; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     notifyEveryNReports: Member[int, int]
     samplingPeriod: Member[int, int]
     def __init__(self, notifyEveryNReports: int = ..., samplingPeriod: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetMetricStreamerOpen(hContext: int, hDevice: int, hMetricGroup: int, desc: zet_metric_streamer_desc_t | int, hNotificationEvent: int | None = None) -> zet_metric_streamer_handle_t: ...
-def zetCommandListAppendMetricStreamerMarker(hCommandList: int, hMetricStreamer: int, value: int) -> None: ...
-def zetMetricStreamerClose(hMetricStreamer: int) -> None: ...
-def zetMetricStreamerReadData(hMetricStreamer: int, maxReportCount: int, pRawData: int | None = None) -> bytes: ...
+def zetMetricStreamerOpen(hContext: int, hDevice: int, hMetricGroup: int, desc: zet_metric_streamer_desc_t | int, hNotificationEvent: int | None = None) -> zet_metric_streamer_handle_t:
+    """ze_result_t zetMetricStreamerOpen(zet_context_handle_t hContext, zet_device_handle_t hDevice, zet_metric_group_handle_t hMetricGroup, zet_metric_streamer_desc_t* desc, ze_event_handle_t hNotificationEvent, zet_metric_streamer_handle_t* phMetricStreamer)
+
+    Returns phMetricStreamer."""
+def zetCommandListAppendMetricStreamerMarker(hCommandList: int, hMetricStreamer: int, value: int) -> None:
+    """ze_result_t zetCommandListAppendMetricStreamerMarker(zet_command_list_handle_t hCommandList, zet_metric_streamer_handle_t hMetricStreamer, uint32_t value)
+
+    Returns None."""
+def zetMetricStreamerClose(hMetricStreamer: int) -> None:
+    """ze_result_t zetMetricStreamerClose(zet_metric_streamer_handle_t hMetricStreamer)
+
+    Returns None."""
+def zetMetricStreamerReadData(hMetricStreamer: int, maxReportCount: int, pRawData: int | None = None) -> bytes:
+    """ze_result_t zetMetricStreamerReadData(zet_metric_streamer_handle_t hMetricStreamer, uint32_t maxReportCount, size_t* pRawDataSize, uint8_t* pRawData)
+
+    Returns pRawData."""
 class zet_metric_query_pool_type_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_METRIC_QUERY_POOL_TYPE_PERFORMANCE = 0
     ZET_METRIC_QUERY_POOL_TYPE_EXECUTION = 1
 ZET_METRIC_QUERY_POOL_TYPE_PERFORMANCE: Final[zet_metric_query_pool_type_t]
 ZET_METRIC_QUERY_POOL_TYPE_EXECUTION: Final[zet_metric_query_pool_type_t]
 ZET_METRIC_QUERY_POOL_TYPE_FORCE_UINT32: Final[int]
 class zet_metric_query_pool_desc_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; const void* pNext; zet_metric_query_pool_type_t type; uint32_t count; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zet_metric_query_pool_type_t, int]
     count: Member[int, int]
     def __init__(self, type: int = ..., count: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetMetricQueryPoolCreate(hContext: int, hDevice: int, hMetricGroup: int, desc: zet_metric_query_pool_desc_t | int) -> zet_metric_query_pool_handle_t: ...
-def zetMetricQueryPoolDestroy(hMetricQueryPool: int) -> None: ...
-def zetMetricQueryCreate(hMetricQueryPool: int, index: int) -> zet_metric_query_handle_t: ...
-def zetMetricQueryDestroy(hMetricQuery: int) -> None: ...
-def zetMetricQueryReset(hMetricQuery: int) -> None: ...
-def zetCommandListAppendMetricQueryBegin(hCommandList: int, hMetricQuery: int) -> None: ...
-def zetCommandListAppendMetricQueryEnd(hCommandList: int, hMetricQuery: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None: ...
-def zetCommandListAppendMetricMemoryBarrier(hCommandList: int) -> None: ...
-def zetMetricQueryGetData(hMetricQuery: int, pRawData: int | None = None) -> bytes: ...
+def zetMetricQueryPoolCreate(hContext: int, hDevice: int, hMetricGroup: int, desc: zet_metric_query_pool_desc_t | int) -> zet_metric_query_pool_handle_t:
+    """ze_result_t zetMetricQueryPoolCreate(zet_context_handle_t hContext, zet_device_handle_t hDevice, zet_metric_group_handle_t hMetricGroup, const zet_metric_query_pool_desc_t* desc, zet_metric_query_pool_handle_t* phMetricQueryPool)
+
+    Returns phMetricQueryPool."""
+def zetMetricQueryPoolDestroy(hMetricQueryPool: int) -> None:
+    """ze_result_t zetMetricQueryPoolDestroy(zet_metric_query_pool_handle_t hMetricQueryPool)
+
+    Returns None."""
+def zetMetricQueryCreate(hMetricQueryPool: int, index: int) -> zet_metric_query_handle_t:
+    """ze_result_t zetMetricQueryCreate(zet_metric_query_pool_handle_t hMetricQueryPool, uint32_t index, zet_metric_query_handle_t* phMetricQuery)
+
+    Returns phMetricQuery."""
+def zetMetricQueryDestroy(hMetricQuery: int) -> None:
+    """ze_result_t zetMetricQueryDestroy(zet_metric_query_handle_t hMetricQuery)
+
+    Returns None."""
+def zetMetricQueryReset(hMetricQuery: int) -> None:
+    """ze_result_t zetMetricQueryReset(zet_metric_query_handle_t hMetricQuery)
+
+    Returns None."""
+def zetCommandListAppendMetricQueryBegin(hCommandList: int, hMetricQuery: int) -> None:
+    """ze_result_t zetCommandListAppendMetricQueryBegin(zet_command_list_handle_t hCommandList, zet_metric_query_handle_t hMetricQuery)
+
+    Returns None."""
+def zetCommandListAppendMetricQueryEnd(hCommandList: int, hMetricQuery: int, hSignalEvent: int | None = None, phWaitEvents: Sequence[int] | None = None) -> None:
+    """ze_result_t zetCommandListAppendMetricQueryEnd(zet_command_list_handle_t hCommandList, zet_metric_query_handle_t hMetricQuery, ze_event_handle_t hSignalEvent, uint32_t numWaitEvents, ze_event_handle_t* phWaitEvents)
+
+    Returns None."""
+def zetCommandListAppendMetricMemoryBarrier(hCommandList: int) -> None:
+    """ze_result_t zetCommandListAppendMetricMemoryBarrier(zet_command_list_handle_t hCommandList)
+
+    Returns None."""
+def zetMetricQueryGetData(hMetricQuery: int, pRawData: int | None = None) -> bytes:
+    """ze_result_t zetMetricQueryGetData(zet_metric_query_handle_t hMetricQuery, size_t* pRawDataSize, uint8_t* pRawData)
+
+    Returns pRawData."""
 zet_profile_flags_t = zet_profile_flag_t
 class zet_profile_flag_t(IntFlag):
+    """Flags of zet_api.h, which combine with `|`."""
     ZET_PROFILE_FLAG_REGISTER_REALLOCATION = 1
     ZET_PROFILE_FLAG_FREE_REGISTER_INFO = 2
 ZET_PROFILE_FLAG_REGISTER_REALLOCATION: Final[zet_profile_flag_t]
 ZET_PROFILE_FLAG_FREE_REGISTER_INFO: Final[zet_profile_flag_t]
 ZET_PROFILE_FLAG_FORCE_UINT32: Final[int]
 class zet_profile_properties_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; zet_profile_flags_t flags; uint32_t numTokens; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     flags: Member[zet_profile_flags_t, int]
     numTokens: Member[int, int]
     def __init__(self, flags: int = ..., numTokens: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zet_profile_token_type_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_PROFILE_TOKEN_TYPE_FREE_REGISTER = 0
 ZET_PROFILE_TOKEN_TYPE_FREE_REGISTER: Final[zet_profile_token_type_t]
 ZET_PROFILE_TOKEN_TYPE_FORCE_UINT32: Final[int]
 class zet_profile_free_register_token_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_profile_token_type_t type; uint32_t size; uint32_t count; }"""
     type: Member[zet_profile_token_type_t, int]
     size: Member[int, int]
     count: Member[int, int]
     def __init__(self, type: int = ..., size: int = ..., count: int = ...) -> None: ...
 class zet_profile_register_sequence_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { uint32_t start; uint32_t count; }"""
     start: Member[int, int]
     count: Member[int, int]
     def __init__(self, start: int = ..., count: int = ...) -> None: ...
-def zetKernelGetProfileInfo(hKernel: int, pProfileProperties: zet_profile_properties_t | None = None) -> zet_profile_properties_t: ...
+def zetKernelGetProfileInfo(hKernel: int, pProfileProperties: zet_profile_properties_t | None = None) -> zet_profile_properties_t:
+    """ze_result_t zetKernelGetProfileInfo(zet_kernel_handle_t hKernel, zet_profile_properties_t* pProfileProperties)
+
+    Returns pProfileProperties."""
 class zet_api_tracing_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_API_TRACING_EXP_VERSION_1_0 = 65536
     ZET_API_TRACING_EXP_VERSION_CURRENT = 65536
 ZET_API_TRACING_EXP_VERSION_1_0: Final[zet_api_tracing_exp_version_t]
@@ -709,56 +898,100 @@ ZET_API_TRACING_EXP_VERSION_CURRENT: Final[zet_api_tracing_exp_version_t]
 ZET_API_TRACING_EXP_VERSION_FORCE_UINT32: Final[int]
 zet_core_callbacks_t = _ze.ze_callbacks_t
 class zet_tracer_exp_desc_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; const void* pNext; void* pUserData; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     pUserData: Member[int, _Address | None]
     def __init__(self, pUserData: _Address | None = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetTracerExpCreate(hContext: int, desc: zet_tracer_exp_desc_t | int) -> zet_tracer_exp_handle_t: ...
-def zetTracerExpDestroy(hTracer: int) -> None: ...
-def zetTracerExpSetPrologues(hTracer: int, pCoreCbs: zet_core_callbacks_t | int) -> None: ...
-def zetTracerExpSetEpilogues(hTracer: int, pCoreCbs: zet_core_callbacks_t | int) -> None: ...
-def zetTracerExpSetEnabled(hTracer: int, enable: int) -> None: ...
+def zetTracerExpCreate(hContext: int, desc: zet_tracer_exp_desc_t | int) -> zet_tracer_exp_handle_t:
+    """ze_result_t zetTracerExpCreate(zet_context_handle_t hContext, const zet_tracer_exp_desc_t* desc, zet_tracer_exp_handle_t* phTracer)
+
+    Returns phTracer."""
+def zetTracerExpDestroy(hTracer: int) -> None:
+    """ze_result_t zetTracerExpDestroy(zet_tracer_exp_handle_t hTracer)
+
+    Returns None."""
+def zetTracerExpSetPrologues(hTracer: int, pCoreCbs: zet_core_callbacks_t | int) -> None:
+    """ze_result_t zetTracerExpSetPrologues(zet_tracer_exp_handle_t hTracer, zet_core_callbacks_t* pCoreCbs)
+
+    Returns None."""
+def zetTracerExpSetEpilogues(hTracer: int, pCoreCbs: zet_core_callbacks_t | int) -> None:
+    """ze_result_t zetTracerExpSetEpilogues(zet_tracer_exp_handle_t hTracer, zet_core_callbacks_t* pCoreCbs)
+
+    Returns None."""
+def zetTracerExpSetEnabled(hTracer: int, enable: int) -> None:
+    """ze_result_t zetTracerExpSetEnabled(zet_tracer_exp_handle_t hTracer, ze_bool_t enable)
+
+    Returns None."""
 class ze_calculate_multiple_metrics_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZE_CALCULATE_MULTIPLE_METRICS_EXP_VERSION_1_0 = 65536
     ZE_CALCULATE_MULTIPLE_METRICS_EXP_VERSION_CURRENT = 65536
 ZE_CALCULATE_MULTIPLE_METRICS_EXP_VERSION_1_0: Final[ze_calculate_multiple_metrics_exp_version_t]
 ZE_CALCULATE_MULTIPLE_METRICS_EXP_VERSION_CURRENT: Final[ze_calculate_multiple_metrics_exp_version_t]
 ZE_CALCULATE_MULTIPLE_METRICS_EXP_VERSION_FORCE_UINT32: Final[int]
-def zetMetricGroupCalculateMultipleMetricValuesExp(hMetricGroup: int, type: int, pRawData: _Memory, pMetricCounts: int | Sequence[int] | None = None, pMetricValues: int | Sequence[zet_typed_value_t] | None = None) -> tuple[list[int], list[zet_typed_value_t]]: ...
+def zetMetricGroupCalculateMultipleMetricValuesExp(hMetricGroup: int, type: int, pRawData: _Memory, pMetricCounts: int | Sequence[int] | None = None, pMetricValues: int | Sequence[zet_typed_value_t] | None = None) -> tuple[list[int], list[zet_typed_value_t]]:
+    """ze_result_t zetMetricGroupCalculateMultipleMetricValuesExp(zet_metric_group_handle_t hMetricGroup, zet_metric_group_calculation_type_t type, size_t rawDataSize, const uint8_t* pRawData, uint32_t* pSetCount, uint32_t* pTotalMetricValueCount, uint32_t* pMetricCounts, zet_typed_value_t* pMetricValues)
+
+    Returns pMetricCounts, pMetricValues."""
 class ze_metric_global_timestamps_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZE_METRIC_GLOBAL_TIMESTAMPS_EXP_VERSION_1_0 = 65536
     ZE_METRIC_GLOBAL_TIMESTAMPS_EXP_VERSION_CURRENT = 65536
 ZE_METRIC_GLOBAL_TIMESTAMPS_EXP_VERSION_1_0: Final[ze_metric_global_timestamps_exp_version_t]
 ZE_METRIC_GLOBAL_TIMESTAMPS_EXP_VERSION_CURRENT: Final[ze_metric_global_timestamps_exp_version_t]
 ZE_METRIC_GLOBAL_TIMESTAMPS_EXP_VERSION_FORCE_UINT32: Final[int]
 class zet_metric_global_timestamps_resolution_exp_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; const void* pNext; uint64_t timerResolution; uint64_t timestampValidBits; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     timerResolution: Member[int, int]
     timestampValidBits: Member[int, int]
     def __init__(self, timerResolution: int = ..., timestampValidBits: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetMetricGroupGetGlobalTimestampsExp(hMetricGroup: int, synchronizedWithHost: int) -> tuple[int, int]: ...
+def zetMetricGroupGetGlobalTimestampsExp(hMetricGroup: int, synchronizedWithHost: int) -> tuple[int, int]:
+    """ze_result_t zetMetricGroupGetGlobalTimestampsExp(zet_metric_group_handle_t hMetricGroup, ze_bool_t synchronizedWithHost, uint64_t* globalTimestamp, uint64_t* metricTimestamp)
+
+    Returns globalTimestamp, metricTimestamp."""
 class zet_export_metric_data_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_EXPORT_METRIC_DATA_EXP_VERSION_1_0 = 65536
     ZET_EXPORT_METRIC_DATA_EXP_VERSION_CURRENT = 65536
 ZET_EXPORT_METRIC_DATA_EXP_VERSION_1_0: Final[zet_export_metric_data_exp_version_t]
 ZET_EXPORT_METRIC_DATA_EXP_VERSION_CURRENT: Final[zet_export_metric_data_exp_version_t]
 ZET_EXPORT_METRIC_DATA_EXP_VERSION_FORCE_UINT32: Final[int]
 class zet_metric_calculate_exp_desc_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; const void* pNext; uint32_t rawReportSkipCount; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     rawReportSkipCount: Member[int, int]
     def __init__(self, rawReportSkipCount: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetMetricGroupGetExportDataExp(hMetricGroup: int, pRawData: _Memory, pExportData: int | None = None) -> bytes: ...
-def zetMetricGroupCalculateMetricExportDataExp(hDriver: int, type: int, pExportData: _Memory, pCalculateDescriptor: zet_metric_calculate_exp_desc_t | int, pMetricCounts: int | Sequence[int] | None = None, pMetricValues: int | Sequence[zet_typed_value_t] | None = None) -> tuple[list[int], list[zet_typed_value_t]]: ...
+def zetMetricGroupGetExportDataExp(hMetricGroup: int, pRawData: _Memory, pExportData: int | None = None) -> bytes:
+    """ze_result_t zetMetricGroupGetExportDataExp(zet_metric_group_handle_t hMetricGroup, const uint8_t* pRawData, size_t rawDataSize, size_t* pExportDataSize, uint8_t* pExportData)
+
+    Returns pExportData."""
+def zetMetricGroupCalculateMetricExportDataExp(hDriver: int, type: int, pExportData: _Memory, pCalculateDescriptor: zet_metric_calculate_exp_desc_t | int, pMetricCounts: int | Sequence[int] | None = None, pMetricValues: int | Sequence[zet_typed_value_t] | None = None) -> tuple[list[int], list[zet_typed_value_t]]:
+    """ze_result_t zetMetricGroupCalculateMetricExportDataExp(ze_driver_handle_t hDriver, zet_metric_group_calculation_type_t type, size_t exportDataSize, const uint8_t* pExportData, zet_metric_calculate_exp_desc_t* pCalculateDescriptor, uint32_t* pSetCount, uint32_t* pTotalMetricValueCount, uint32_t* pMetricCounts, zet_typed_value_t* pMetricValues)
+
+    Returns pMetricCounts, pMetricValues."""
 class zet_metric_programmable_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_METRIC_PROGRAMMABLE_EXP_VERSION_1_1 = 65537
     ZET_METRIC_PROGRAMMABLE_EXP_VERSION_CURRENT = 65537
 ZET_METRIC_PROGRAMMABLE_EXP_VERSION_1_1: Final[zet_metric_programmable_exp_version_t]
 ZET_METRIC_PROGRAMMABLE_EXP_VERSION_CURRENT: Final[zet_metric_programmable_exp_version_t]
 ZET_METRIC_PROGRAMMABLE_EXP_VERSION_FORCE_UINT32: Final[int]
-class zet_metric_programmable_exp_handle_t(Handle): ...
+class zet_metric_programmable_exp_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
 class zet_metric_programmable_exp_properties_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; char name[128]; char description[128]; char component[128]; uint32_t tierNumber; uint32_t domain; uint32_t parameterCount; zet_metric_group_sampling_type_flags_t samplingType; uint32_t sourceId; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     name: Member[str, _Text]
@@ -771,6 +1004,7 @@ class zet_metric_programmable_exp_properties_t(Struct):
     sourceId: Member[int, int]
     def __init__(self, name: _Text = ..., description: _Text = ..., component: _Text = ..., tierNumber: int = ..., domain: int = ..., parameterCount: int = ..., samplingType: int = ..., sourceId: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zet_metric_programmable_param_type_exp_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_METRIC_PROGRAMMABLE_PARAM_TYPE_EXP_DISAGGREGATION = 0
     ZET_METRIC_PROGRAMMABLE_PARAM_TYPE_EXP_LATENCY = 1
     ZET_METRIC_PROGRAMMABLE_PARAM_TYPE_EXP_NORMALIZATION_UTILIZATION = 2
@@ -787,6 +1021,7 @@ ZET_METRIC_PROGRAMMABLE_PARAM_TYPE_EXP_NORMALIZATION_BYTES: Final[zet_metric_pro
 ZET_METRIC_PROGRAMMABLE_PARAM_TYPE_EXP_GENERIC: Final[zet_metric_programmable_param_type_exp_t]
 ZET_METRIC_PROGRAMMABLE_PARAM_TYPE_EXP_FORCE_UINT32: Final[int]
 class zet_value_info_type_exp_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_VALUE_INFO_TYPE_EXP_UINT32 = 0
     ZET_VALUE_INFO_TYPE_EXP_UINT64 = 1
     ZET_VALUE_INFO_TYPE_EXP_FLOAT32 = 2
@@ -807,14 +1042,23 @@ ZET_VALUE_INFO_TYPE_EXP_UINT64_RANGE: Final[zet_value_info_type_exp_t]
 ZET_VALUE_INFO_TYPE_EXP_FLOAT64_RANGE: Final[zet_value_info_type_exp_t]
 ZET_VALUE_INFO_TYPE_EXP_FORCE_UINT32: Final[int]
 class zet_value_uint64_range_exp_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { uint64_t ui64Min; uint64_t ui64Max; }"""
     ui64Min: Member[int, int]
     ui64Max: Member[int, int]
     def __init__(self, ui64Min: int = ..., ui64Max: int = ...) -> None: ...
 class zet_value_fp64_range_exp_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { double fp64Min; double fp64Max; }"""
     fp64Min: Member[float, float]
     fp64Max: Member[float, float]
     def __init__(self, fp64Min: float = ..., fp64Max: float = ...) -> None: ...
 class zet_value_info_exp_t(Struct):
+    """A C union of zet_api.h.
+
+    union { uint32_t ui32; uint64_t ui64; float fp32; double fp64; ze_bool_t b8; uint8_t ui8; uint16_t ui16; zet_value_uint64_range_exp_t ui64Range; zet_value_fp64_range_exp_t fp64Range; }"""
     ui32: Member[int, int]
     ui64: Member[int, int]
     fp32: Member[float, float]
@@ -826,6 +1070,9 @@ class zet_value_info_exp_t(Struct):
     fp64Range: Member[zet_value_fp64_range_exp_t, zet_value_fp64_range_exp_t]
     def __init__(self, ui32: int = ..., ui64: int = ..., fp32: float = ..., fp64: float = ..., b8: int = ..., ui8: int = ..., ui16: int = ..., ui64Range: zet_value_uint64_range_exp_t = ..., fp64Range: zet_value_fp64_range_exp_t = ...) -> None: ...
 class zet_metric_programmable_param_info_exp_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; zet_metric_programmable_param_type_exp_t type; char name[128]; zet_value_info_type_exp_t valueInfoType; zet_value_t defaultValue; uint32_t valueInfoCount; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zet_metric_programmable_param_type_exp_t, int]
@@ -835,64 +1082,150 @@ class zet_metric_programmable_param_info_exp_t(Struct):
     valueInfoCount: Member[int, int]
     def __init__(self, type: int = ..., name: _Text = ..., valueInfoType: int = ..., defaultValue: zet_value_t = ..., valueInfoCount: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zet_metric_programmable_param_value_info_exp_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; zet_value_info_exp_t valueInfo; char description[128]; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     valueInfo: Member[zet_value_info_exp_t, zet_value_info_exp_t]
     description: Member[str, _Text]
     def __init__(self, valueInfo: zet_value_info_exp_t = ..., description: _Text = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zet_metric_programmable_param_value_exp_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_value_t value; }"""
     value: Member[zet_value_t, zet_value_t]
     def __init__(self, value: zet_value_t = ...) -> None: ...
-def zetMetricProgrammableGetExp(hDevice: int, phMetricProgrammables: int | None = None) -> list[zet_metric_programmable_exp_handle_t]: ...
-def zetMetricProgrammableGetPropertiesExp(hMetricProgrammable: int, pProperties: zet_metric_programmable_exp_properties_t | None = None) -> zet_metric_programmable_exp_properties_t: ...
-def zetMetricProgrammableGetParamInfoExp(hMetricProgrammable: int, pParameterInfo: int | Sequence[zet_metric_programmable_param_info_exp_t]) -> list[zet_metric_programmable_param_info_exp_t]: ...
-def zetMetricProgrammableGetParamValueInfoExp(hMetricProgrammable: int, parameterOrdinal: int, pValueInfo: int | Sequence[zet_metric_programmable_param_value_info_exp_t]) -> list[zet_metric_programmable_param_value_info_exp_t]: ...
-def zetMetricCreateFromProgrammableExp2(hMetricProgrammable: int, pParameterValues: Sequence[zet_metric_programmable_param_value_exp_t], pName: _Text, pDescription: _Text, phMetricHandles: int | None = None) -> list[zet_metric_handle_t]: ...
-def zetMetricCreateFromProgrammableExp(hMetricProgrammable: int, pParameterValues: Sequence[zet_metric_programmable_param_value_exp_t], pName: _Text, pDescription: _Text, phMetricHandles: int | None = None) -> list[zet_metric_handle_t]: ...
-def zetDeviceCreateMetricGroupsFromMetricsExp(hDevice: int, phMetrics: Sequence[int], pMetricGroupNamePrefix: _Text, pDescription: _Text, phMetricGroup: int | None = None) -> list[zet_metric_group_handle_t]: ...
-def zetMetricGroupCreateExp(hDevice: int, pName: _Text, pDescription: _Text, samplingType: int) -> zet_metric_group_handle_t: ...
-def zetMetricGroupAddMetricExp(hMetricGroup: int, hMetric: int) -> str: ...
-def zetMetricGroupRemoveMetricExp(hMetricGroup: int, hMetric: int) -> None: ...
-def zetMetricGroupCloseExp(hMetricGroup: int) -> None: ...
-def zetMetricGroupDestroyExp(hMetricGroup: int) -> None: ...
-def zetMetricDestroyExp(hMetric: int) -> None: ...
+def zetMetricProgrammableGetExp(hDevice: int, phMetricProgrammables: int | None = None) -> list[zet_metric_programmable_exp_handle_t]:
+    """ze_result_t zetMetricProgrammableGetExp(zet_device_handle_t hDevice, uint32_t* pCount, zet_metric_programmable_exp_handle_t* phMetricProgrammables)
+
+    Returns phMetricProgrammables."""
+def zetMetricProgrammableGetPropertiesExp(hMetricProgrammable: int, pProperties: zet_metric_programmable_exp_properties_t | None = None) -> zet_metric_programmable_exp_properties_t:
+    """ze_result_t zetMetricProgrammableGetPropertiesExp(zet_metric_programmable_exp_handle_t hMetricProgrammable, zet_metric_programmable_exp_properties_t* pProperties)
+
+    Returns pProperties."""
+def zetMetricProgrammableGetParamInfoExp(hMetricProgrammable: int, pParameterInfo: int | Sequence[zet_metric_programmable_param_info_exp_t]) -> list[zet_metric_programmable_param_info_exp_t]:
+    """ze_result_t zetMetricProgrammableGetParamInfoExp(zet_metric_programmable_exp_handle_t hMetricProgrammable, uint32_t* pParameterCount, zet_metric_programmable_param_info_exp_t* pParameterInfo)
+
+    Returns pParameterInfo."""
+def zetMetricProgrammableGetParamValueInfoExp(hMetricProgrammable: int, parameterOrdinal: int, pValueInfo: int | Sequence[zet_metric_programmable_param_value_info_exp_t]) -> list[zet_metric_programmable_param_value_info_exp_t]:
+    """ze_result_t zetMetricProgrammableGetParamValueInfoExp(zet_metric_programmable_exp_handle_t hMetricProgrammable, uint32_t parameterOrdinal, uint32_t* pValueInfoCount, zet_metric_programmable_param_value_info_exp_t* pValueInfo)
+
+    Returns pValueInfo."""
+def zetMetricCreateFromProgrammableExp2(hMetricProgrammable: int, pParameterValues: Sequence[zet_metric_programmable_param_value_exp_t], pName: _Text, pDescription: _Text, phMetricHandles: int | None = None) -> list[zet_metric_handle_t]:
+    """ze_result_t zetMetricCreateFromProgrammableExp2(zet_metric_programmable_exp_handle_t hMetricProgrammable, uint32_t parameterCount, zet_metric_programmable_param_value_exp_t* pParameterValues, const char* pName, const char* pDescription, uint32_t* pMetricHandleCount, zet_metric_handle_t* phMetricHandles)
+
+    Returns phMetricHandles."""
+def zetMetricCreateFromProgrammableExp(hMetricProgrammable: int, pParameterValues: Sequence[zet_metric_programmable_param_value_exp_t], pName: _Text, pDescription: _Text, phMetricHandles: int | None = None) -> list[zet_metric_handle_t]:
+    """ze_result_t zetMetricCreateFromProgrammableExp(zet_metric_programmable_exp_handle_t hMetricProgrammable, zet_metric_programmable_param_value_exp_t* pParameterValues, uint32_t parameterCount, const char* pName, const char* pDescription, uint32_t* pMetricHandleCount, zet_metric_handle_t* phMetricHandles)
+
+    Returns phMetricHandles."""
+def zetDeviceCreateMetricGroupsFromMetricsExp(hDevice: int, phMetrics: Sequence[int], pMetricGroupNamePrefix: _Text, pDescription: _Text, phMetricGroup: int | None = None) -> list[zet_metric_group_handle_t]:
+    """ze_result_t zetDeviceCreateMetricGroupsFromMetricsExp(zet_device_handle_t hDevice, uint32_t metricCount, zet_metric_handle_t* phMetrics, const char* pMetricGroupNamePrefix, const char* pDescription, uint32_t* pMetricGroupCount, zet_metric_group_handle_t* phMetricGroup)
+
+    Returns phMetricGroup."""
+def zetMetricGroupCreateExp(hDevice: int, pName: _Text, pDescription: _Text, samplingType: int) -> zet_metric_group_handle_t:
+    """ze_result_t zetMetricGroupCreateExp(zet_device_handle_t hDevice, const char* pName, const char* pDescription, zet_metric_group_sampling_type_flags_t samplingType, zet_metric_group_handle_t* phMetricGroup)
+
+    Returns phMetricGroup."""
+def zetMetricGroupAddMetricExp(hMetricGroup: int, hMetric: int) -> str:
+    """ze_result_t zetMetricGroupAddMetricExp(zet_metric_group_handle_t hMetricGroup, zet_metric_handle_t hMetric, size_t* pErrorStringSize, char* pErrorString)
+
+    Returns pErrorString."""
+def zetMetricGroupRemoveMetricExp(hMetricGroup: int, hMetric: int) -> None:
+    """ze_result_t zetMetricGroupRemoveMetricExp(zet_metric_group_handle_t hMetricGroup, zet_metric_handle_t hMetric)
+
+    Returns None."""
+def zetMetricGroupCloseExp(hMetricGroup: int) -> None:
+    """ze_result_t zetMetricGroupCloseExp(zet_metric_group_handle_t hMetricGroup)
+
+    Returns None."""
+def zetMetricGroupDestroyExp(hMetricGroup: int) -> None:
+    """ze_result_t zetMetricGroupDestroyExp(zet_metric_group_handle_t hMetricGroup)
+
+    Returns None."""
+def zetMetricDestroyExp(hMetric: int) -> None:
+    """ze_result_t zetMetricDestroyExp(zet_metric_handle_t hMetric)
+
+    Returns None."""
 class zet_concurrent_metric_groups_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_CONCURRENT_METRIC_GROUPS_EXP_VERSION_1_0 = 65536
     ZET_CONCURRENT_METRIC_GROUPS_EXP_VERSION_CURRENT = 65536
 ZET_CONCURRENT_METRIC_GROUPS_EXP_VERSION_1_0: Final[zet_concurrent_metric_groups_exp_version_t]
 ZET_CONCURRENT_METRIC_GROUPS_EXP_VERSION_CURRENT: Final[zet_concurrent_metric_groups_exp_version_t]
 ZET_CONCURRENT_METRIC_GROUPS_EXP_VERSION_FORCE_UINT32: Final[int]
-def zetDeviceGetConcurrentMetricGroupsExp(hDevice: int, phMetricGroups: Sequence[int], pMetricGroupsCountPerConcurrentGroup: int | Sequence[int] | None = None) -> tuple[list[zet_metric_group_handle_t], list[int]]: ...
+def zetDeviceGetConcurrentMetricGroupsExp(hDevice: int, phMetricGroups: Sequence[int], pMetricGroupsCountPerConcurrentGroup: int | Sequence[int] | None = None) -> tuple[list[zet_metric_group_handle_t], list[int]]:
+    """ze_result_t zetDeviceGetConcurrentMetricGroupsExp(zet_device_handle_t hDevice, uint32_t metricGroupCount, zet_metric_group_handle_t* phMetricGroups, uint32_t* pMetricGroupsCountPerConcurrentGroup, uint32_t* pConcurrentGroupCount)
+
+    Returns phMetricGroups, pMetricGroupsCountPerConcurrentGroup."""
 class zet_metric_tracer_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_METRIC_TRACER_EXP_VERSION_1_0 = 65536
     ZET_METRIC_TRACER_EXP_VERSION_CURRENT = 65536
 ZET_METRIC_TRACER_EXP_VERSION_1_0: Final[zet_metric_tracer_exp_version_t]
 ZET_METRIC_TRACER_EXP_VERSION_CURRENT: Final[zet_metric_tracer_exp_version_t]
 ZET_METRIC_TRACER_EXP_VERSION_FORCE_UINT32: Final[int]
-class zet_metric_tracer_exp_handle_t(Handle): ...
-class zet_metric_decoder_exp_handle_t(Handle): ...
+class zet_metric_tracer_exp_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
+class zet_metric_decoder_exp_handle_t(Handle):
+    """A handle of zet_api.h. It is an int, and false when it is null."""
 class zet_metric_tracer_exp_desc_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; const void* pNext; uint32_t notifyEveryNBytes; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     notifyEveryNBytes: Member[int, int]
     def __init__(self, notifyEveryNBytes: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zet_metric_entry_exp_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_value_t value; uint64_t timeStamp; uint32_t metricIndex; ze_bool_t onSubdevice; uint32_t subdeviceId; }"""
     value: Member[zet_value_t, zet_value_t]
     timeStamp: Member[int, int]
     metricIndex: Member[int, int]
     onSubdevice: Member[bool, int]
     subdeviceId: Member[int, int]
     def __init__(self, value: zet_value_t = ..., timeStamp: int = ..., metricIndex: int = ..., onSubdevice: int = ..., subdeviceId: int = ...) -> None: ...
-def zetMetricTracerCreateExp(hContext: int, hDevice: int, phMetricGroups: Sequence[int], desc: zet_metric_tracer_exp_desc_t | int, hNotificationEvent: int | None = None) -> zet_metric_tracer_exp_handle_t: ...
-def zetMetricTracerDestroyExp(hMetricTracer: int) -> None: ...
-def zetMetricTracerEnableExp(hMetricTracer: int, synchronous: int) -> None: ...
-def zetMetricTracerDisableExp(hMetricTracer: int, synchronous: int) -> None: ...
-def zetMetricTracerReadDataExp(hMetricTracer: int, pRawData: int | None = None) -> tuple[_ze.ze_result_t, bytes]: ...
-def zetMetricDecoderCreateExp(hMetricTracer: int) -> zet_metric_decoder_exp_handle_t: ...
-def zetMetricDecoderDestroyExp(phMetricDecoder: int) -> None: ...
-def zetMetricDecoderGetDecodableMetricsExp(hMetricDecoder: int, phMetrics: int | None = None) -> list[zet_metric_handle_t]: ...
-def zetMetricTracerDecodeExp(phMetricDecoder: int, pRawData: _Memory, phMetrics: Sequence[int], pMetricEntriesCountPerSet: int | Sequence[int] | None = None, pMetricEntries: int | Sequence[zet_metric_entry_exp_t] | None = None) -> tuple[int, list[int], list[zet_metric_entry_exp_t]]: ...
+def zetMetricTracerCreateExp(hContext: int, hDevice: int, phMetricGroups: Sequence[int], desc: zet_metric_tracer_exp_desc_t | int, hNotificationEvent: int | None = None) -> zet_metric_tracer_exp_handle_t:
+    """ze_result_t zetMetricTracerCreateExp(zet_context_handle_t hContext, zet_device_handle_t hDevice, uint32_t metricGroupCount, zet_metric_group_handle_t* phMetricGroups, zet_metric_tracer_exp_desc_t* desc, ze_event_handle_t hNotificationEvent, zet_metric_tracer_exp_handle_t* phMetricTracer)
+
+    Returns phMetricTracer."""
+def zetMetricTracerDestroyExp(hMetricTracer: int) -> None:
+    """ze_result_t zetMetricTracerDestroyExp(zet_metric_tracer_exp_handle_t hMetricTracer)
+
+    Returns None."""
+def zetMetricTracerEnableExp(hMetricTracer: int, synchronous: int) -> None:
+    """ze_result_t zetMetricTracerEnableExp(zet_metric_tracer_exp_handle_t hMetricTracer, ze_bool_t synchronous)
+
+    Returns None."""
+def zetMetricTracerDisableExp(hMetricTracer: int, synchronous: int) -> None:
+    """ze_result_t zetMetricTracerDisableExp(zet_metric_tracer_exp_handle_t hMetricTracer, ze_bool_t synchronous)
+
+    Returns None."""
+def zetMetricTracerReadDataExp(hMetricTracer: int, pRawData: int | None = None) -> tuple[_ze.ze_result_t, bytes]:
+    """ze_result_t zetMetricTracerReadDataExp(zet_metric_tracer_exp_handle_t hMetricTracer, size_t* pRawDataSize, uint8_t* pRawData)
+
+    Returns the result, pRawData."""
+def zetMetricDecoderCreateExp(hMetricTracer: int) -> zet_metric_decoder_exp_handle_t:
+    """ze_result_t zetMetricDecoderCreateExp(zet_metric_tracer_exp_handle_t hMetricTracer, zet_metric_decoder_exp_handle_t* phMetricDecoder)
+
+    Returns phMetricDecoder."""
+def zetMetricDecoderDestroyExp(phMetricDecoder: int) -> None:
+    """ze_result_t zetMetricDecoderDestroyExp(zet_metric_decoder_exp_handle_t phMetricDecoder)
+
+    Returns None."""
+def zetMetricDecoderGetDecodableMetricsExp(hMetricDecoder: int, phMetrics: int | None = None) -> list[zet_metric_handle_t]:
+    """ze_result_t zetMetricDecoderGetDecodableMetricsExp(zet_metric_decoder_exp_handle_t hMetricDecoder, uint32_t* pCount, zet_metric_handle_t* phMetrics)
+
+    Returns phMetrics."""
+def zetMetricTracerDecodeExp(phMetricDecoder: int, pRawData: _Memory, phMetrics: Sequence[int], pMetricEntriesCountPerSet: int | Sequence[int] | None = None, pMetricEntries: int | Sequence[zet_metric_entry_exp_t] | None = None) -> tuple[int, list[int], list[zet_metric_entry_exp_t]]:
+    """ze_result_t zetMetricTracerDecodeExp(zet_metric_decoder_exp_handle_t phMetricDecoder, size_t* pRawDataSize, uint8_t* pRawData, uint32_t metricsCount, zet_metric_handle_t* phMetrics, uint32_t* pSetCount, uint32_t* pMetricEntriesCountPerSet, uint32_t* pMetricEntriesCount, zet_metric_entry_exp_t* pMetricEntries)
+
+    Returns pRawDataSize, pMetricEntriesCountPerSet, pMetricEntries."""
 class zet_metric_export_memory_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_METRIC_EXPORT_MEMORY_EXP_VERSION_1_0 = 65536
     ZET_METRIC_EXPORT_MEMORY_EXP_VERSION_CURRENT = 65536
 ZET_METRIC_EXPORT_MEMORY_EXP_VERSION_1_0: Final[zet_metric_export_memory_exp_version_t]
@@ -900,6 +1233,7 @@ ZET_METRIC_EXPORT_MEMORY_EXP_VERSION_CURRENT: Final[zet_metric_export_memory_exp
 ZET_METRIC_EXPORT_MEMORY_EXP_VERSION_FORCE_UINT32: Final[int]
 zet_metric_group_type_exp_flags_t = zet_metric_group_type_exp_flag_t
 class zet_metric_group_type_exp_flag_t(IntFlag):
+    """Flags of zet_api.h, which combine with `|`."""
     ZET_METRIC_GROUP_TYPE_EXP_FLAG_EXPORT_DMA_BUF = 1
     ZET_METRIC_GROUP_TYPE_EXP_FLAG_USER_CREATED = 2
     ZET_METRIC_GROUP_TYPE_EXP_FLAG_OTHER = 4
@@ -910,36 +1244,56 @@ ZET_METRIC_GROUP_TYPE_EXP_FLAG_OTHER: Final[zet_metric_group_type_exp_flag_t]
 ZET_METRIC_GROUP_TYPE_EXP_FLAG_MARKER: Final[zet_metric_group_type_exp_flag_t]
 ZET_METRIC_GROUP_TYPE_EXP_FLAG_FORCE_UINT32: Final[int]
 class zet_metric_group_type_exp_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; zet_metric_group_type_exp_flags_t type; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     type: Member[zet_metric_group_type_exp_flags_t, int]
     def __init__(self, type: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zet_export_dma_buf_exp_properties_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; int fd; size_t size; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     fd: Member[int, int]
     size: Member[int, int]
     def __init__(self, fd: int = ..., size: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
 class zet_metric_group_marker_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_METRIC_GROUP_MARKER_EXP_VERSION_1_0 = 65536
     ZET_METRIC_GROUP_MARKER_EXP_VERSION_CURRENT = 65536
 ZET_METRIC_GROUP_MARKER_EXP_VERSION_1_0: Final[zet_metric_group_marker_exp_version_t]
 ZET_METRIC_GROUP_MARKER_EXP_VERSION_CURRENT: Final[zet_metric_group_marker_exp_version_t]
 ZET_METRIC_GROUP_MARKER_EXP_VERSION_FORCE_UINT32: Final[int]
 class zet_metric_source_id_exp_t(Struct):
+    """A C struct of zet_api.h.
+
+    struct { zet_structure_type_t stype; void* pNext; uint32_t sourceId; }"""
     stype: Member[zet_structure_type_t, int]
     pNext: Member[Any, Struct | int | None]
     sourceId: Member[int, int]
     def __init__(self, sourceId: int = ..., *, stype: int = ..., pNext: Struct | int | None = ...) -> None: ...
-def zetCommandListAppendMarkerExp(hCommandList: int, hMetricGroup: int, value: int) -> None: ...
+def zetCommandListAppendMarkerExp(hCommandList: int, hMetricGroup: int, value: int) -> None:
+    """ze_result_t zetCommandListAppendMarkerExp(zet_command_list_handle_t hCommandList, zet_metric_group_handle_t hMetricGroup, uint32_t value)
+
+    Returns None."""
 class zet_metrics_runtime_enable_disable_exp_version_t(IntEnum):
+    """An enumeration of zet_api.h."""
     ZET_METRICS_RUNTIME_ENABLE_DISABLE_EXP_VERSION_1_0 = 65536
     ZET_METRICS_RUNTIME_ENABLE_DISABLE_EXP_VERSION_CURRENT = 65536
 ZET_METRICS_RUNTIME_ENABLE_DISABLE_EXP_VERSION_1_0: Final[zet_metrics_runtime_enable_disable_exp_version_t]
 ZET_METRICS_RUNTIME_ENABLE_DISABLE_EXP_VERSION_CURRENT: Final[zet_metrics_runtime_enable_disable_exp_version_t]
 ZET_METRICS_RUNTIME_ENABLE_DISABLE_EXP_VERSION_FORCE_UINT32: Final[int]
-def zetDeviceEnableMetricsExp(hDevice: int) -> None: ...
-def zetDeviceDisableMetricsExp(hDevice: int) -> None: ...
+def zetDeviceEnableMetricsExp(hDevice: int) -> None:
+    """ze_result_t zetDeviceEnableMetricsExp(zet_device_handle_t hDevice)
+
+    Returns None."""
+def zetDeviceDisableMetricsExp(hDevice: int) -> None:
+    """ze_result_t zetDeviceDisableMetricsExp(zet_device_handle_t hDevice)
+
+    Returns None."""
 ZET_MAX_METRIC_GROUP_NAME: Final[int]
 ZET_MAX_METRIC_GROUP_DESCRIPTION: Final[int]
 ZET_MAX_METRIC_NAME: Final[int]
