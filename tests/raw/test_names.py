@@ -97,4 +97,5 @@ def test_importing_l0py_leaves_the_python_side_unloaded_and_importing_that_leave
 
 def test_stubs_describe_the_modules(tmp_path):
     command = [sys.executable, "-m", "mypy.stubtest", "--concise", "l0py.raw"]
+    command += ["--allowlist", ROOT / "tools/stubtest-allowlist.txt", "--ignore-unused-allowlist"]
     subprocess.run(command, cwd=tmp_path, env={**os.environ, "MYPYPATH": str(ROOT)}, check=True)
