@@ -18,13 +18,13 @@ from l0py._tracing._document import encode, has_commands
 from l0py.core.sync._housekeeping import set_trace, wait_for_traced
 
 _TIMEOUT = 10.0
-# What the launchers of MPICH and Intel MPI, Open MPI, PMIx and PALS tell a rank.
+# The variables in which the launchers of MPICH or Intel MPI, Open MPI, PMIx and PALS give a process its rank.
 _RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PALS_RANKID")
-# "PID:FILE" of the process that writes FILE itself, so that its children can tell that they aren't it.
+# This variable holds "PID:FILE" of the process that writes FILE. Its children write files beside that one.
 _OWNER = "_L0PY_TRACE_OWNER"
 
 _lock = threading.RLock()  # A signal handler may begin a trace too.
-# The core reports to one list. Traces that overlap each take their stretch of it.
+# The core adds all records to one list. `_open` has the index in it at which each open trace began.
 _records: list[Any] = []
 _open: dict[object, int] = {}
 _with_host: set[object] = set()

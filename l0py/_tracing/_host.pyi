@@ -23,11 +23,11 @@ class TimedCall:
     def __get__(self, instance: object, kind: type | None = None, /) -> Any: ...
 
 def report(category: str, name: str, details: dict[str, Any], start: float) -> None:
-    """Adds a span of this thread's, from `start` until now, in the form of the core's records."""
+    """Record that this thread spent the time from `start` until now in a call or a range."""
 
 def is_on() -> bool: ...
 def untimed(function: Callable[..., _T], *arguments: object) -> _T:
-    """Calls a function of the trace's own, whose calls don't belong in it."""
+    """Call a function that the trace itself needs, and leave the calls that it makes out of the trace."""
 
 def set_records(to: list[Any] | None, calls: bool) -> None:
-    """Has ranges report to the list, and with `calls` the calls too. The caller keeps other threads out."""
+    """Send ranges to the list, and with `calls` the calls too. Only one thread at a time may call this."""

@@ -9,6 +9,7 @@ cimport cython
 from cpython.object cimport PyTypeObject
 from cpython.type cimport PyType_Modified
 
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.core.program._kernel cimport BoundKernel, Kernel
 
 import pkgutil
@@ -29,9 +30,9 @@ if TYPE_CHECKING:
 cdef tuple SPECIAL_METHODS = ("__init__", "__dlpack__")
 cdef tuple FUNCTIONS = ("compile", "compile_source")
 
-cdef list records = None  # Where calls and ranges report, or None.
-cdef bint timing = False  # Whether calls report.
-# They are never dropped, as another thread may be in one when the trace ends.
+cdef list records = None  # The list that calls and ranges are added to. It is read under the core lock.
+cdef bint timing = False  # Whether a trace wants the calls.
+# A TimedCall is never dropped, since another thread may be inside it when the trace ends.
 cdef list timed_calls = []
 cdef object threads = threading.local()
 
@@ -39,7 +40,7 @@ cdef object threads = threading.local()
 @cython.final
 cdef class HostThread:
     cdef tuple lane
-    cdef bint in_call  # The calls that l0py makes itself count as a part of the outermost one.
+    cdef bint in_call  # Calls that l0py makes itself count as part of the user's call.
 
 
 cdef HostThread this_thread():
@@ -51,10 +52,16 @@ cdef HostThread this_thread():
 
 
 def report(str category, str name, dict details: dict[str, Any], double start) -> None:
-    """Adds a span of this thread's, from `start` until now, in the form of the core's records."""
-    cdef list to = records
-    if to is not None:
-        to.append((category, name, details, None, this_thread().lane, start, monotonic() - start))
+    """Record that this thread spent the time from `start` until now in a call or a range."""
+    if records is not None:
+        add_record((category, name, details, None, this_thread().lane, start, monotonic() - start))
+
+
+cdef int add_record(tuple record) except -1:
+    lock_until_return(CORE)
+    if records is not None:
+        records.append(record)
+    return 0
 
 
 def is_on() -> bool:
@@ -62,7 +69,7 @@ def is_on() -> bool:
 
 
 def untimed(function: Callable[..., _T], *arguments: object) -> _T:
-    """Calls a function of the trace's own, whose calls don't belong in it."""
+    """Call a function that the trace itself needs, and leave the calls that it makes out of the trace."""
     cdef HostThread thread = this_thread()
     cdef bint before = thread.in_call
     thread.in_call = True
@@ -73,6 +80,7 @@ def untimed(function: Callable[..., _T], *arguments: object) -> _T:
 
 
 cdef dict launched(item):
+    lock_until_return(CORE)  # Another thread may be closing the kernel.
     if type(item) is Kernel:
         return {"kernel": (<Kernel>item).name}
     if type(item) is BoundKernel and (<BoundKernel>item).kernel_handle is not None:
@@ -124,7 +132,7 @@ cdef class TimedCall:
         return pkgutil.resolve_name, (f"l0py:{self.name}",)
 
     cdef replace(self, old, new):
-        """Leaves a method alone if the program has put one of its own there."""
+        """Put `new` in the place of `old`, unless the program has put a method of its own there."""
         cdef dict members
         if isinstance(self.owner, type):
             # Python won't assign to the attributes of a compiled class.
@@ -147,8 +155,9 @@ cdef find_methods(kind):
 
 
 def set_records(list to: list[Any] | None, bint calls) -> None:
-    """Has ranges report to the list, and with `calls` the calls too. The caller keeps other threads out."""
+    """Send ranges to the list, and with `calls` the calls too. Only one thread at a time may call this."""
     global records, timing
+    lock_until_return(CORE)
     cdef TimedCall call
     if calls and not timed_calls:
         find_methods(Resource)

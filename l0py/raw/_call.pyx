@@ -65,7 +65,7 @@ ROLES: dict[str, int] = {
 # The state of one call, by C parameter.
 cdef struct Frame:
     Slot slots[MAX_PARAMETERS]  # what the function is passed
-    Slot cells[MAX_PARAMETERS]  # what those slots point to that point to a scalar
+    Slot cells[MAX_PARAMETERS]  # the scalars that pointer parameters point to
     Py_ssize_t lengths[MAX_PARAMETERS]  # of an array, or -1 until it is known
     PyObject* given[MAX_PARAMETERS]
 
@@ -185,7 +185,7 @@ cdef class Function:
         if value is None and not parameter.optional:
             raise TypeError("it can't be None")
         if parameter.role == INPUT:
-            # Null and the caller's own struct need nothing kept, which spares a launch a dict.
+            # A null pointer and the caller's own struct need nothing kept alive, so a launch creates no dict.
             if value is None:
                 return 0
             if type(value) is parameter.struct_class and (<Struct>value).data:
@@ -298,7 +298,7 @@ cdef class Function:
             return dispatch(self.index, frame.slots)
 
     cdef uint64_t invoke_with_arrays(self, Frame* frame, list held) except? 0xFFFFFFFFu:
-        """Asks first for the length of each array that has none yet."""
+        """Call the function twice if need be: first for the lengths that the caller didn't give."""
         cdef Parameter parameter
         cdef Frame query = frame[0]
         cdef uint64_t result
@@ -323,7 +323,7 @@ cdef class Function:
         return self.invoke(frame)
 
     cdef int judge(self, Frame* frame, uint32_t result, list held) except -1:
-        """Raises, unless the result is a warning or one of the function's answers."""
+        """Raise for a failing result. A warning is issued, and a status that the function returns passes."""
         if is_warning(result):
             warnings.warn(f"{self.name}: {RESULT_NAMES[result]}", RuntimeWarning)
         elif not self.answers or (result != ze.ZE_RESULT_NOT_READY and is_error(result)):
@@ -393,7 +393,7 @@ cdef str take_log(ze.ze_module_build_log_handle_t log):
 
 
 cdef object enter(Function function, PyObject** arguments, Py_ssize_t count, PyObject* keywords):
-    """The short way for plain integers that fit. Everything else, right or wrong, takes the long one."""
+    """The fast path, for arguments that are all integers in range. `Function.call` handles all others."""
     cdef Frame frame
     cdef Py_ssize_t i
     cdef int overflow
@@ -449,7 +449,7 @@ def make_function(
     function.answers, function.quick, function.required = answers or not function.has_result, quick, required
 
     everything = function.parameters = tuple([Parameter(i, *row) for i, row in enumerate(parameters)])
-    # What has a length comes last, after the parameter that holds it.
+    # A parameter that has a length is converted after the parameter that holds the length.
     inputs = [p for p in everything if p.link < 0 and (p.role != LENGTH or p.pointed)]
     for role in (INPUT, ITEMS, RESULTS):
         inputs += [p for p in everything if p.link >= 0 and p.role == role]

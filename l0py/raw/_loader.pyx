@@ -1,4 +1,4 @@
-"""Asks the loader about itself, and turns failing results into exceptions."""
+"""Queries the Level Zero loader, and turns failing results into exceptions."""
 
 from posix.dlfcn cimport dlerror
 
@@ -8,7 +8,7 @@ import os
 
 from l0py import _errors
 
-# capi.pxd defines these in C. It doesn't declare them, as all that it declares is public.
+# capi.pxd defines these in C. They are declared here because all of that file's declarations are public.
 cdef extern from * nogil:
     void* l0py_open_loader() noexcept
     void* l0py_symbol(const char* name) noexcept

@@ -13,7 +13,7 @@ from l0py.raw._struct import Handle, Record, Type
 
 _HOMES = {name: api for api, entries in TABLE.items() for name in entries}
 
-# Two threads must not each make their own class for one C type.
+# Every name is made under this lock, since two threads must not each make a class for one C type.
 _LOCK = threading.RLock()
 
 _BASIC: dict[str, Type] = {
@@ -110,7 +110,7 @@ def publish(namespace: dict[str, Any], api: str) -> None:
             raise AttributeError(f"module 'l0py.raw.{api}' has no attribute {name!r}{hint}")
         with _LOCK:
             match TABLE[api][name]:
-                # A new one each time, since the C original is const and a struct can be changed.
+                # Each lookup makes a new struct, since C declares it const and Python code could change it.
                 case ("instance", struct, values):
                     members = (member[0] for member in _entry(struct)[3])
                     return _object(struct)(**dict(zip(members, values, strict=True)))

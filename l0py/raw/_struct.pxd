@@ -1,9 +1,16 @@
+cimport cython
+
+
+@cython.final
 cdef class Block:
     cdef char* data
     cdef dict kept
 
-    cdef int keep(self, char* at, object value, object memory) except -1
-    cdef tuple kept_at(self, char* at)
+    cdef int set_pointer(self, char* at, size_t target, object value, object memory) except -1
+    cdef tuple get_pointer(self, char* at, char** target)
+    cdef object memory_behind(self, char* at)
+    cdef int copy_from(self, char* at, Block source, char* start, size_t size) except -1
+    cdef tuple entry_at(self, char* at)
 
 cdef Block new_block(size_t size)
 

@@ -3,7 +3,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+from typing import Any, ClassVar, Generic, Self, TypeVar, final, overload
 
 from typing_extensions import disjoint_base
 
@@ -11,9 +11,15 @@ _Gives = TypeVar("_Gives")
 _Takes = TypeVar("_Takes")
 REFUSALS: tuple[type[Exception], ...]
 
-@disjoint_base
+@final
 class Block:
-    """Zeroed C memory, or none if it is someone else's, with the objects that its pointers point into."""
+    """Zeroed C memory, together with the Python objects that the pointers stored in it point into.
+
+    A block that stands for someone else's memory has no `data`, and only keeps objects.
+
+    Invariant: a pointer and its entry in `kept` change together, under the block's critical section. So
+    without the GIL too, no thread reads a pointer whose target another thread has just released.
+    """
 
 @disjoint_base
 class Type:
@@ -56,7 +62,7 @@ class Struct:
     def __init__(self, *values: Any, **members: Any) -> None: ...
     @classmethod
     def from_address(cls, address: int) -> Self:
-        """A view of a struct in memory that something else owns."""
+        """View a struct in memory that something else owns. The view doesn't keep that memory alive."""
 
     def __copy__(self) -> Self: ...
     if sys.version_info >= (3, 12):
@@ -64,7 +70,7 @@ class Struct:
 
 @disjoint_base
 class Record(Type):
-    """A struct or union by value. Lays the members out, and makes the class."""
+    """The type of a struct or union. It computes the members' offsets and creates the Python class."""
 
     def __init__(
         self,
@@ -78,4 +84,4 @@ class Record(Type):
     def python_type(self) -> type[Struct]: ...
 
 def memory_at(address: int, nbytes: int) -> memoryview:
-    """A writable memoryview of host or shared memory. It doesn't keep that memory allocated."""
+    """Return a writable memoryview of host or shared memory. It doesn't keep that memory allocated."""

@@ -1,5 +1,6 @@
 """C structs as Python objects, and the memory that keeps alive whatever they point to."""
 
+cimport cython
 from cpython.buffer cimport PyBUF_WRITE, PyBuffer_FillInfo
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.memoryview cimport PyMemoryView_FromMemory
@@ -24,21 +25,59 @@ cdef object refusal(str subject, object reason):
     return ArgumentError(f"{subject}: {reason}")
 
 
+@cython.final
 cdef class Block:
-    """Zeroed C memory, or none if it is someone else's, with the objects that its pointers point into."""
+    """Zeroed C memory, together with the Python objects that the pointers stored in it point into.
+
+    A block that stands for someone else's memory has no `data`, and only keeps objects.
+
+    Invariant: a pointer and its entry in `kept` change together, under the block's critical section. So
+    without the GIL too, no thread reads a pointer whose target another thread has just released.
+    """
 
     def __dealloc__(self):
         PyMem_Free(self.data)
 
-    cdef int keep(self, char* at, object value, object memory) except -1:
-        """Notes that the pointer at `at` was made from `value` and needs `memory`."""
-        if self.kept is None:
-            self.kept = {}
-        self.kept[<size_t>at] = ((<size_t*>at)[0], value, memory)
+    cdef int set_pointer(self, char* at, size_t target, object value, object memory) except -1:
+        """Store `target` at `at`. Reading it back gives `value`, and `memory` is kept alive meanwhile."""
+        entry = (target, value, memory) if target or memory is not None or value is not None else None
+        with cython.critical_section(self):
+            if self.kept is None and entry is not None:
+                self.kept = {}
+            (<size_t*>at)[0] = target
+            if self.kept is not None:
+                self.kept[<size_t>at] = entry
         return 0
 
-    cdef tuple kept_at(self, char* at):
-        """What keep() noted, unless a driver has changed the pointer since."""
+    cdef tuple get_pointer(self, char* at, char** target):
+        """Read the pointer at `at` into `target`, and return its entry or None."""
+        with cython.critical_section(self):
+            target[0] = (<char**>at)[0]
+            return self.entry_at(at)
+
+    cdef object memory_behind(self, char* at):
+        """What is kept alive for the pointer at `at`, or None."""
+        cdef char* target
+        entry = self.get_pointer(at, &target)
+        return None if entry is None else entry[2]
+
+    cdef int copy_from(self, char* at, Block source, char* start, size_t size) except -1:
+        """Copy bytes from another block, and keep alive what the pointers among them point into."""
+        cdef size_t offset
+        cdef dict entries = {}
+        with cython.critical_section(self, source):
+            for offset in range(0, size if source.kept else 0, sizeof(void*)):
+                if (entry := source.entry_at(start + offset)) is not None:
+                    entries[<size_t>at + offset] = entry
+            memmove(at, start, size)
+            if entries and self.kept is None:
+                self.kept = {}
+            for address, entry in entries.items():
+                self.kept[address] = entry
+        return 0
+
+    cdef tuple entry_at(self, char* at):
+        """The (target, value, memory) that `set_pointer` noted, unless a driver has changed the pointer."""
         entry = self.kept.get(<size_t>at) if self.kept else None
         return entry if entry is not None and entry[0] == (<size_t*>at)[0] else None
 
@@ -55,13 +94,13 @@ cdef class Type:
     """Converts between Python objects and one C type. `owner` is the block that `at` lies in."""
 
     cdef void prepare(self, char* at) noexcept:
-        """Turns zeroed memory into a new value."""
+        """Give zeroed memory the defaults of a new value, such as a struct's `stype`."""
 
     cdef object load(self, char* at, Block owner):
         raise NotImplementedError
 
     cdef int store(self, char* at, object value, Block owner) except -1:
-        """Raises one of REFUSALS, to which the caller adds the name of the variable."""
+        """Convert and store a value, or raise one of REFUSALS. The caller adds the variable's name."""
         raise NotImplementedError
 
     cdef Py_ssize_t length(self, char* at, Block owner) except -2:
@@ -161,14 +200,14 @@ cdef class Struct:
                 first, expected = lengths.setdefault(member.length, (key, length))
                 if length != expected:
                     raise ArgumentError(f"{name}: {key} has {length} items, but {first} has {expected}")
-        # A length that is given outright wins over one taken from an array, whatever their order.
+        # A length that the caller passed overrides one taken from an array, whichever came first.
         for member in lengths:
             if member.name in given or member.name in members:
                 member.__set__(self, (given | members)[member.name])
 
     @classmethod
     def from_address(cls, address: int) -> Self:
-        """A view of a struct in memory that something else owns."""
+        """View a struct in memory that something else owns. The view doesn't keep that memory alive."""
         cdef size_t at = _address(address)
         return (<Record?>cls._record).load(<char*>at, Block.__new__(Block))
 
@@ -191,7 +230,7 @@ cdef class Struct:
 
 
 cdef class Record(Type):
-    """A struct or union by value. Lays the members out, and makes the class."""
+    """The type of a struct or union. It computes the members' offsets and creates the Python class."""
 
     def __init__(
         self,
@@ -254,16 +293,10 @@ cdef class Record(Type):
 
     cdef int store(self, char* at, object value, Block owner) except -1:
         cdef Struct source = self.expect(value)
-        cdef size_t offset
-        entries = []
-        if source.owner.kept:
-            for offset in range(0, self.size, sizeof(void*)):
-                entries.append((offset, source.owner.kept_at(source.data + offset)))
-        memmove(at, source.data, self.size)
-        for offset, entry in entries:
-            if entry is not None:
-                owner.keep(at + offset, entry[1], entry[2])
-        return 0
+        if owner is None:  # A function takes it by value, and such structs hold no pointers.
+            memmove(at, source.data, self.size)
+            return 0
+        return owner.copy_from(at, source.owner, source.data, self.size)
 
 
 cdef size_t _round_up(size_t size, size_t alignment):
@@ -277,7 +310,7 @@ cdef size_t _address(object address) except 0:
 
 
 def memory_at(address: int, nbytes: int) -> memoryview:
-    """A writable memoryview of host or shared memory. It doesn't keep that memory allocated."""
+    """Return a writable memoryview of host or shared memory. It doesn't keep that memory allocated."""
     if nbytes < 0:
         raise ArgumentError(f"nbytes can't be negative, got {nbytes}")
     return PyMemoryView_FromMemory(<char*>_address(address), nbytes, PyBUF_WRITE)

@@ -37,11 +37,11 @@ class Argument(Type):
     def __init__(self, target: Type) -> None: ...
 
 class Pointer(Type):
-    """Every pointer takes None and an address. A subclass says what else, and how a pointer is read."""
+    """Every pointer accepts None or an address. A subclass converts other values, and reads them back."""
 
 @disjoint_base
 class Address(Pointer):
-    """Untyped memory."""
+    """A pointer to untyped memory, given as an address or as a bytes-like object."""
 
     def __init__(self, writable: bool) -> None: ...
 
@@ -52,7 +52,7 @@ class Text(Pointer): ...
 
 @disjoint_base
 class Reference(Pointer):
-    """A pointer to one struct. Without a record, to any struct: a link of a pNext chain."""
+    """A pointer to one struct. With no record it is a link of a pNext chain, and accepts any struct."""
 
     def __init__(self, record: Record | None) -> None: ...
 

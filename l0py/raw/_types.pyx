@@ -155,7 +155,7 @@ cdef class Array(Type):
             self.element.prepare(at + i * self.element.size)
 
     cdef object load(self, char* at, Block owner):
-        # Not a list, which would take an assignment to an item and lose it.
+        # A tuple, because a list would accept an assignment to an item without changing the struct.
         return tuple(unpack(self.element, at, self.count, owner))
 
     cdef int store(self, char* at, object value, Block owner) except -1:
@@ -163,7 +163,7 @@ cdef class Array(Type):
         cdef size_t used = len(items)
         if used > self.count:
             raise ValueError(f"holds {self.count} items, got {used}")
-        # Through a copy, since the items can be views of this array. No array holds pointers.
+        # The items can be views of this array, so they are copied first. No array holds pointers to keep.
         cdef Block packed = pack(self.element, items)
         memset(at, 0, self.size)
         self.prepare(at)
@@ -210,22 +210,22 @@ cdef class Argument(Type):
 
 
 cdef class Pointer(Type):
-    """Every pointer takes None and an address. A subclass says what else, and how a pointer is read."""
+    """Every pointer accepts None or an address. A subclass converts other values, and reads them back."""
 
     def __cinit__(self):
         self.size = self.alignment = sizeof(void*)
 
     cdef object load(self, char* at, Block owner):
-        entry = owner.kept_at(at)
+        cdef char* target
+        entry = owner.get_pointer(at, &target)
         if entry is not None and entry[1] is not None:
             return entry[1]
-        return self.follow((<char**>at)[0], entry[2] if entry is not None else None)
+        return self.follow(target, entry[2] if entry is not None else None)
 
     cdef int store(self, char* at, object value, Block owner) except -1:
         if value is not None and not isinstance(value, int):
             return self.point(at, value, owner)
-        (<uint64_t*>at)[0] = value or 0
-        return owner.keep(at, value or None, None) if value or owner.kept else 0
+        return owner.set_pointer(at, <uint64_t>(value or 0), value or None, None)
 
     cdef int point(self, char* at, object value, Block owner) except -1:
         raise NotImplementedError
@@ -235,7 +235,7 @@ cdef class Pointer(Type):
 
 
 cdef class Address(Pointer):
-    """Untyped memory."""
+    """A pointer to untyped memory, given as an address or as a bytes-like object."""
 
     def __init__(self, bint writable) -> None:
         self.writable = writable
@@ -252,15 +252,14 @@ cdef class Address(Pointer):
         return hold_view(at, view, owner)
 
     cdef Py_ssize_t length(self, char* at, Block owner) except -2:
-        entry = owner.kept_at(at)
-        return -1 if entry is None or entry[2] is None else entry[2].nbytes
+        view = owner.memory_behind(at)
+        return -1 if view is None else view.nbytes
 
 
 cdef int hold_view(char* at, object view, Block owner) except -1:
     if not view.contiguous:
         raise ValueError("expected contiguous memory, got a strided view")
-    (<void**>at)[0] = PyMemoryView_GET_BUFFER(view).buf
-    return owner.keep(at, None, view)
+    return owner.set_pointer(at, <size_t>PyMemoryView_GET_BUFFER(view).buf, None, view)
 
 
 cdef class Value(Address):
@@ -299,15 +298,14 @@ cdef int encode_number(char* at, size_t size, object value) except -1:
 cdef class Text(Pointer):
     cdef int point(self, char* at, object value, Block owner) except -1:
         cdef bytes encoded = encode(value)
-        (<char**>at)[0] = encoded
-        return owner.keep(at, None, encoded)
+        return owner.set_pointer(at, <size_t><char*>encoded, None, encoded)
 
     cdef object follow(self, char* target, object memory):
         return decode(target, strlen(target)) if target else None
 
 
 cdef class Reference(Pointer):
-    """A pointer to one struct. Without a record, to any struct: a link of a pNext chain."""
+    """A pointer to one struct. With no record it is a link of a pNext chain, and accepts any struct."""
 
     def __init__(self, Record record: Record | None) -> None:
         self.record = record
@@ -317,8 +315,7 @@ cdef class Reference(Pointer):
             self.record.expect(value)
         elif not isinstance(value, Struct):
             raise TypeError(f"expected a struct, an address or None, got {type(value).__name__}")
-        (<char**>at)[0] = (<Struct>value).data
-        return owner.keep(at, value, None)
+        return owner.set_pointer(at, <size_t>(<Struct>value).data, value, None)
 
     cdef object follow(self, char* target, object memory):
         if not target:
@@ -337,8 +334,7 @@ cdef class Sequence(Pointer):
     cdef int point(self, char* at, object value, Block owner) except -1:
         cdef tuple items = as_items(value)
         cdef Block block = pack(self.element, items)
-        (<char**>at)[0] = block.data
-        return owner.keep(at, None, (block, len(items)))
+        return owner.set_pointer(at, <size_t>block.data, None, (block, len(items)))
 
     cdef object follow(self, char* target, object memory):
         if memory is None:
@@ -346,11 +342,11 @@ cdef class Sequence(Pointer):
         return tuple(unpack(self.element, target, memory[1], memory[0]))
 
     cdef Py_ssize_t length(self, char* at, Block owner) except -2:
-        entry = owner.kept_at(at)
-        return -1 if entry is None or entry[2] is None else entry[2][1]
+        memory = owner.memory_behind(at)
+        return -1 if memory is None else memory[1]
 
 
-# Never emptied: nothing tells when a driver has made its last call through one of these.
+# The C functions made from Python callables. None is ever freed, since a driver may call it at any time.
 cdef dict trampolines = {}
 
 
@@ -373,9 +369,9 @@ cdef class Callback(Pointer):
             raise TypeError(f"expected a callable or the address of a C function, got {type(value).__name__}")
         if (self, value) not in trampolines:
             prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * len(self.parameters))
-            trampolines[self, value] = prototype(_Invoker(value, self.parameters))
-        (<uint64_t*>at)[0] = ctypes.cast(trampolines[self, value], ctypes.c_void_p).value
-        return owner.keep(at, None, None)
+            # A driver may already have another thread's trampoline, so that one must not be replaced.
+            trampolines.setdefault((self, value), prototype(_Invoker(value, self.parameters)))
+        return owner.set_pointer(at, ctypes.cast(trampolines[self, value], ctypes.c_void_p).value, None, None)
 
 
 cdef class _Invoker:

@@ -1,11 +1,14 @@
 """Counts a device's allocations: Linux and OpenCL grant memory lazily, and fail when it is used.
 
-It is compiled so that no signal handler and no other thread runs while the count changes. It therefore needs
-no lock, on which a handler that allocates would deadlock. A destructor in Python would also swallow Ctrl-C.
+The count changes only under the core lock. This module is compiled because Python code would need a lock of
+its own, on which a signal handler that allocates would deadlock, and because a destructor written in Python
+would swallow Ctrl-C.
 """
 
 cimport cython
 from libc.stdint cimport uint64_t
+
+from l0py.backends._locks cimport CORE, lock_until_return
 
 from l0py.backends.opencl._driver import error
 
@@ -23,7 +26,8 @@ cdef class MemoryBudget:
         self.size = self.free = size
 
     def take(self, nbytes: int, str function) -> Reservation:
-        # This comes before the comparison, because making an object can run the garbage collector.
+        lock_until_return(CORE)
+        # Making an object can run the garbage collector and other threads, so it comes before the comparison.
         cdef Reservation reservation = Reservation()
         if nbytes > self.free:
             detail = f"Only {self.free:,} of {self.size:,} bytes were left"
@@ -42,5 +46,6 @@ cdef class Reservation:
     cdef uint64_t nbytes
 
     def __dealloc__(self):
+        lock_until_return(CORE)
         if self.budget is not None:
             self.budget.free += self.nbytes

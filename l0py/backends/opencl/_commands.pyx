@@ -1,4 +1,8 @@
-"""Captures commands, with their arguments, for a stream to run now or to replay later."""
+"""Captures commands, with their arguments, for a stream to run now or to replay later.
+
+Nothing here needs the core lock. The core lets one thread at a time into a list, a queue or a kernel, and
+streams and events have a mutex of their own.
+"""
 
 cimport cython
 from cpython.ref cimport Py_INCREF
@@ -20,12 +24,12 @@ from l0py.backends.opencl._driver import address_of
 
 ctypedef int (*Release)(size_t) noexcept nogil
 cdef Release clReleaseKernel = <Release><size_t>address_of("clReleaseKernel")
-cdef dict functions = {}  # Commands point into these names, so they are never dropped.
+cdef dict functions = {}  # The address and C name of each function. Commands point into the names.
 
 
 @cython.no_gc
 cdef class KeepAlive:
-    """Keeps objects alive, and for good once the process is leaking: PyOpenCL's destructors call drivers."""
+    """Holds PyOpenCL's objects. At exit or after a fork it leaks them, as their destructors call drivers."""
 
     cdef tuple objects
 
@@ -38,7 +42,7 @@ cdef class KeepAlive:
 
 
 cdef class KernelBase(NativeKernel):
-    """Owns `handle`. Streams set its arguments just before each launch, under its lock."""
+    """Owns an OpenCL kernel. A stream sets its arguments just before each launch, under the kernel's lock."""
 
     cdef KernelState* state
     cdef uint32_t count
@@ -65,7 +69,7 @@ cdef class KernelBase(NativeKernel):
         return self.count
 
     def launch_through(self, size_t twin) -> None:
-        """Takes over another handle of the same kernel, and leaves `handle` to other code. Called once."""
+        """Launch through `twin`, a second handle of the kernel, so that other code has `handle` to itself."""
         with nogil:
             pthread_mutex_lock(&self.state.lock)
             self.state.handle = twin
@@ -102,7 +106,10 @@ cdef int capture(Value* value, const Argument* argument, char** spare) except -1
 
 
 cdef class ListBase(NativeList):
-    """Immediate if it has a stream. An append that raises leaves nothing of itself behind."""
+    """An immediate list if it has a stream, and otherwise a recorded one.
+
+    An append builds its commands in `draft` and then commits them, so one that raises adds nothing.
+    """
 
     cdef CommandStream stream
     cdef Chain recorded
@@ -167,7 +174,7 @@ cdef class ListBase(NativeList):
         return self.commit(<Event>signal)
 
     cdef Command* add(self, Operation operation, tuple arguments) except NULL:
-        """Integers become words. Bytes are copied, and their address becomes the word."""
+        """Draft a command with one word for each argument: an integer, or the address of a copy of bytes."""
         cdef size_t extra = 0
         for argument in arguments:
             if type(argument) is bytes:
@@ -199,7 +206,7 @@ cdef class ListBase(NativeList):
         Event signal: NativeEvent | None,
         tuple wait: tuple[NativeEvent, ...],
     ) -> None:
-        """A clEnqueue function, with the arguments that come between its queue and its wait list."""
+        """Append a call of a clEnqueue function. `arguments` come between its queue and its wait list."""
         self.begin(wait)
         self.add_call(name, arguments)
         self.commit(signal)
@@ -210,7 +217,7 @@ cdef class ListBase(NativeList):
         Event signal: NativeEvent | None,
         tuple wait: tuple[NativeEvent, ...],
     ) -> None:
-        """An address and two pitches for the destination and for the source, then the extent."""
+        """`words` is the destination's address and two pitches, the same for the source, and the extent."""
         self.begin(wait)
         self.add(COPY_ROWS, words)
         self.commit(signal)

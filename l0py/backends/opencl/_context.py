@@ -1,4 +1,4 @@
-"""An OpenCL context, and the making of everything in it."""
+"""An OpenCL context, which creates the back end's memory, modules, lists, queues and events."""
 
 from __future__ import annotations
 

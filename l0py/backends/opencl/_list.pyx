@@ -1,4 +1,4 @@
-"""Spells each transfer of a command list as an OpenCL call.
+"""Translates each transfer of a command list into OpenCL calls.
 
 It is compiled so that no signal handler can run between the calls of one command.
 """
@@ -27,7 +27,7 @@ class _Corner:
 
 
 class List(ListBase):
-    """Commands always run in order, which a list that isn't `in_order` allows too."""
+    """Commands always run in order. That is also a valid order for a list with `in_order=False`."""
 
     def __init__(self, handle: int, stream: CommandStream | None, parent: Native) -> None:
         super().__init__(stream)
@@ -74,7 +74,7 @@ class List(ListBase):
                 )
 
     def _copy_rectangle(self, dst, src, width, height, signal):
-        # It also refuses rows past the end of the slice, which by default is only as high as the rectangle.
+        # CUDA refuses rows past the end of a slice, and by default a slice is only as high as the rectangle.
         region, rows = _pack(width, height, 1), max(dst.y, src.y) + height
         first, second = (dst, src) if src.address else (src, dst)
         box = _pack(first.x, first.y, 0), _pack(second.x, second.y, 0), region

@@ -20,6 +20,6 @@ class Event(NativeEvent):
 
 @disjoint_base
 class CommandStream:
-    """Its thread holds a reference to the OpenCL queue, and ends once the stream is dropped and done."""
+    """The owner of a worker thread, which ends when the stream has been dropped and its commands have run."""
 
     def __new__(cls, queue: int) -> Self: ...

@@ -35,9 +35,9 @@ cdef extern from "Python.h":
 cdef enum:
     BILLION = 1000000000
     CL_OUT_OF_HOST_MEMORY = -6
-    YIELDS = 64  # Tries before a thread sleeps, as waking it takes longer than a small kernel.
+    YIELDS = 64  # How often a thread yields before it sleeps. Waking it takes longer than a small kernel.
 
-# It guards every flag and backlog. Nobody calls a driver or takes the GIL while holding it.
+# This mutex guards every flag and backlog. No thread calls a driver or runs Python while holding it.
 cdef pthread_mutex_t lock
 cdef pthread_cond_t all_idle
 cdef int busy_workers = 0
@@ -78,7 +78,7 @@ cdef void stop_workers() noexcept nogil:
     """Runs last in Python's shutdown. Runtimes crash or hang if their exit handlers find kernels running."""
     global exiting
     if _process.forked:
-        skip_exit_handlers()  # Intel's would wait for the parent's threads.
+        skip_exit_handlers()  # The handlers of Intel's runtime would wait for the parent's threads.
         return
     cdef timespec deadline = deadline_in(BILLION)
     pthread_mutex_lock(&lock)
@@ -180,7 +180,7 @@ cdef class Event(NativeEvent):
                 pthread_mutex_lock(&lock)
                 start = milliseconds()
                 for _ in range(YIELDS):
-                    # On a busy machine each yield lasts a time slice, and all would outlast the wait.
+                    # On a busy machine each yield lasts a time slice, and could overrun the timeout.
                     if self.flag.signalled or milliseconds() > start + 1:
                         break
                     give_way()
@@ -221,7 +221,7 @@ cdef class Event(NativeEvent):
 
 
 cdef class CommandStream:
-    """Its thread holds a reference to the OpenCL queue, and ends once the stream is dropped and done."""
+    """The owner of a worker thread, which ends when the stream has been dropped and its commands have run."""
 
     def __cinit__(self, size_t queue) -> None:
         cdef Worker* worker = <Worker*>calloc(1, sizeof(Worker))

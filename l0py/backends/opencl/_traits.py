@@ -15,7 +15,7 @@ _SUB_GROUP_SIZES = 0x4108
 
 
 class DeviceTraits(NativeDevice):
-    """The base of Device, which adds the answers that the core asks for, and makes contexts."""
+    """The facts that the back end itself needs. Its subclass Device answers the core's queries."""
 
     def __init__(self, device: cl.Device) -> None:
         self.cl = device

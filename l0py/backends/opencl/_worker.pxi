@@ -1,13 +1,14 @@
-# What a stream's own thread does. It never takes the GIL.
+# The worker thread of a stream. It never runs Python.
 
 cdef enum:
     CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3
     CL_PROFILING_COMMAND_START = 0x1282
     CL_PROFILING_COMMAND_END = 0x1283
-    FILL_BLOCK = 65536  # A fill repeats its own start, which this keeps in the cache.
+    FILL_BLOCK = 65536  # A fill copies from its own first bytes. This many stay in the processor's cache.
 
 
-# Every parameter of a clEnqueue function fills one integer register or stack slot, and callers clean up.
+# One type serves every clEnqueue function. Each parameter takes one integer register or stack slot, and the
+# calling convention lets a function ignore surplus arguments.
 ctypedef int (*Enqueue)(
     size_t, size_t, size_t, size_t, size_t, size_t, size_t,
     size_t, size_t, size_t, size_t, size_t, size_t, size_t,
@@ -41,7 +42,7 @@ cdef bint succeeded(Worker* worker, int result, const char* function) noexcept n
 
 
 cdef void drain(Worker* worker) noexcept nogil:
-    """Waits for what the driver has. clFinish doesn't report a command's failure, so each one is asked."""
+    """Wait for all submitted commands. clFinish doesn't report their failures, so ask each one's event."""
     cdef int status
     cdef uint32_t i
     if not worker.submitted and not worker.shared:
@@ -60,7 +61,7 @@ cdef inline size_t* next_event(Worker* worker) noexcept nogil:
 
 
 cdef void track(Worker* worker, int result, const char* function, bint timed) noexcept nogil:
-    """Takes in the outcome of an enqueue that was given `next_event`."""
+    """Record the result of an enqueue that was given `next_event`, and read its times if it is `timed`."""
     cdef size_t event = worker.events[worker.submitted]
     if not succeeded(worker, result, function):
         return
@@ -159,7 +160,7 @@ cdef void fill(char* destination, size_t size, const char* pattern, size_t perio
 
 
 cdef void transfer(Worker* worker, Command* command) noexcept nogil:
-    """Intel's clEnqueueSVMMemcpy is slower, and PoCL's fill crashes on memory that isn't its own."""
+    """Copy or fill on this thread. Intel's clEnqueueSVMMemcpy is slower, and PoCL's fill would crash."""
     cdef size_t* w = command.words
     cdef size_t y, z
     cdef uint64_t start = read_clock(worker) if command.timed else 0
@@ -178,7 +179,7 @@ cdef void transfer(Worker* worker, Command* command) noexcept nogil:
 
 
 cdef void sleep_on(pthread_cond_t* condition) noexcept nogil:
-    """With the lock held. A worker that sleeps, with nothing left in the driver, doesn't hold up an exit."""
+    """Call with the lock held and nothing left in the driver. An exit doesn't wait for a sleeping worker."""
     set_busy(-1)
     pthread_cond_wait(condition, &lock)
     while exiting:
