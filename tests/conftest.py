@@ -4,6 +4,7 @@ import faulthandler
 import gc
 import os
 import tempfile
+from pathlib import Path
 
 import pytest
 from support import STACK, TESTS, on_stack
@@ -37,6 +38,11 @@ DRIVER = (
 def pytest_addoption(parser):
     parser.addoption("--peers", action="store_true", help="run the tests marked `peers`, and no others")
     parser.addoption(
+        "--builds",
+        metavar="FOLDER",
+        help="keep what tests build here, to share it between stacks",
+    )
+    parser.addoption(
         "--scope",
         choices=("all", "device", "driver", "ordering", "product"),
         default="all",
@@ -53,9 +59,11 @@ def pytest_configure(config):
     # Intel's driver migrates shared memory in a SIGSEGV handler, which is lost if faulthandler is switched
     # on or off later. So it goes on here for good, in place of pytest's plugin, which switches it off again.
     faulthandler.enable(os.dup(2))
-    binaries = tempfile.TemporaryDirectory(prefix="l0py-cache-")
-    config.add_cleanup(binaries.cleanup)
-    os.environ["L0PY_CACHE_DIR"] = binaries.name
+    if not config.option.builds:
+        builds = tempfile.TemporaryDirectory(prefix="l0py-builds-")
+        config.add_cleanup(builds.cleanup)
+        config.option.builds = builds.name
+    os.environ["L0PY_CACHE_DIR"] = str(Path(config.option.builds, "binaries").absolute())
 
 
 def pytest_report_header():

@@ -19,6 +19,13 @@ def on_stack(*names):
     return STACK in names or STACK.partition(":")[0] in names
 
 
+def only_on(*stacks):
+    """Marks a test to run on exactly these stacks. The plain `stack` marker also takes in their variants."""
+    import pytest  # Late, to keep children quick to start.
+
+    return pytest.mark.stack(*{STACK} & set(stacks))
+
+
 def run_child(code, env=None, timeout=60, *, check=True):
     """Runs code in a new Python on this stack. `env` adds variables, and removes those set to None."""
     environment = {**os.environ, **(env or {})}
@@ -43,7 +50,7 @@ def driver_reports(text):
 
 def machine_lacks(what):
     """Skips the test. Only with this reason may a test be skipped on every stack."""
-    import pytest  # Late, to keep children quick to start.
+    import pytest
 
     pytest.skip(f"{MACHINE_LACKS} {what}")
 

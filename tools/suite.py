@@ -26,6 +26,35 @@ ORDERING_ONLY = "cpu-driver:serial"
 WITH_PEERS = ("opencl", "cpu-driver", "intel:tgllp")
 # Other people's programs run here, so it runs just the peers' tests that name it.
 LENIENT = "cpu-driver:gpu"
+# What `--quick` runs on the stacks of WHOLE_SUITE: something of every layer, with few builds and children.
+QUICK = (
+    "tests/_tuning/test_search.py",
+    "tests/backends/level_zero/test_copies.py",
+    "tests/backends/opencl/test_memory.py",
+    "tests/cli/test_info.py",
+    "tests/cli/test_main.py",
+    "tests/core/commands",
+    "tests/core/device",
+    "tests/core/interop",
+    "tests/core/memory",
+    "tests/core/program/test_arguments.py",
+    "tests/core/program/test_kernel.py",
+    "tests/core/sync/test_event.py",
+    "tests/core/sync/test_fence.py",
+    "tests/core/sync/test_ordering.py",
+    "tests/core/test_misuse.py",
+    "tests/raw/test_program.py",
+    "tests/raw/test_structs.py",
+    "tests/samples/test_mandelbrot.py",
+    "tests/spirv/test_reflect.py",
+    "tests/spirv/test_specialize.py",
+    "tests/test_docs.py::test_every_link_leads_somewhere",
+    "tests/test_docs.py::test_the_api_reference_is_what_the_docstrings_give",
+    "tests/test_files.py",
+    "tests/test_layout.py",
+    "tests/tools/test_build_kernels.py",
+    "tests/tools/test_cpu_driver.py",
+)
 # pytest-timeout can't interrupt a call that hangs inside a driver.
 SECONDS_PER_STACK = 1200
 
@@ -82,6 +111,8 @@ def run(
 
     # Hundreds of child processes import l0py. Without bytecode, each would compile it again.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    # NumPy would start threads in each of them, which spin for a while on cores that other stacks need.
+    environment.setdefault("OPENBLAS_NUM_THREADS", "1")
     start = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="l0py-suite-") as scratch:
         log, report, roll = (Path(scratch, name) for name in ("log", "report.xml", "roll.json"))
@@ -116,6 +147,24 @@ def run(
         outcome.failed = 1
         outcome.remark = "timed out" if status is None else f"pytest ended with status {status}"
     return outcome
+
+
+def run_all(scopes: dict[str, str], for_pytest: list[str], options: argparse.Namespace) -> list[Outcome]:
+    """Runs the stacks side by side, and prints each one's output when it ends."""
+    pool = ThreadPoolExecutor(options.jobs)
+    with tempfile.TemporaryDirectory(prefix="l0py-builds-") as builds:
+        arguments = [f"--builds={builds}", *for_pytest]
+        runs = [
+            pool.submit(run, stack, [f"--scope={scope}", *arguments], options.seconds, options.python)
+            for stack, scope in scopes.items()
+        ]
+        print(f"Testing on {len(runs)} stack(s). Each one's output appears when it ends.", flush=True)
+        try:
+            for done in as_completed(runs):
+                print(f"\n{f' {done.result().stack} ':#^80}\n{done.result().output}", end="", flush=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return [done.result() for done in runs]
 
 
 def never_run(outcomes: list[Outcome]) -> tuple[dict[str, str], dict[str, str]]:
@@ -157,6 +206,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument(
         "--stack", action="append", default=[], choices=NAMES, metavar="STACK", help="only these (repeatable)"
     )
+    parser.add_argument("--quick", action="store_true", help="run a cross-section, on three stacks")
     parser.add_argument("--peers", action="store_true", help="run the tests marked `peers`, and no others")
     parser.add_argument(
         "--jobs", type=int, default=min(4, len(os.sched_getaffinity(0))), help="stacks at once"
@@ -164,23 +214,14 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--seconds", type=float, default=SECONDS_PER_STACK, help="the limit for each stack")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that runs pytest")
     options, for_pytest = parser.parse_known_args(arguments)
+    if options.quick:
+        options.stack = options.stack or list(WHOLE_SUITE)
+        for_pytest += QUICK
     is_whole_run = not options.stack and not for_pytest
     if options.peers:
         for_pytest.append("--peers")
 
-    pool = ThreadPoolExecutor(options.jobs)
-    runs = [
-        pool.submit(run, stack, [f"--scope={scope}", *for_pytest], options.seconds, options.python)
-        for stack, scope in plan(options.stack, options.peers).items()
-    ]
-    print(f"Testing on {len(runs)} stack(s). Each one's output appears when it ends.", flush=True)
-    try:
-        for done in as_completed(runs):
-            print(f"\n{f' {done.result().stack} ':#^80}\n{done.result().output}", end="", flush=True)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-    outcomes = [done.result() for done in runs]
+    outcomes = run_all(plan(options.stack, options.peers), for_pytest, options)
     print(f"\n{'stack':<20}  passed  failed skipped seconds")
     for row in outcomes:
         figures = f"{row.passed:8}{row.failed:8}{row.skipped:8}{row.seconds:8.0f}"

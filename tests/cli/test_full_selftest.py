@@ -1,19 +1,15 @@
 import getpass
 import json
+import os
 import socket
 
 import pytest
-from support import ROOT, STACK, driver_reports, on_stack
+from support import ROOT, driver_reports, kernel_path, on_stack, only_on
 
 from l0py.cli import main
 from l0py.cli._selftest import _runner
 from l0py.cli._selftest._checks import CHECKS
 from l0py.cli._selftest._privacy import anonymous
-
-
-def only_on(*stacks):
-    """Unlike the plain marker, it leaves out a family's variants. Each check costs a process."""
-    return pytest.mark.stack(*{STACK} & set(stacks))
 
 
 @pytest.fixture
@@ -49,6 +45,9 @@ def verdicts(checks):
 def test_every_check_passes_and_the_report_identifies_nobody(device, selftest, monkeypatch):
     monkeypatch.setenv("L0PY_CPU_DRIVER_DEVICES", "2")
     monkeypatch.setenv("L0PY_CPU_DRIVER_SUB_DEVICES", "2")
+    # Other tests build the same samples, so the children use their cache in place of an empty one.
+    use_cache = f"import os; os.environ['L0PY_CACHE_DIR'] = {os.environ['L0PY_CACHE_DIR']!r}; "
+    monkeypatch.setattr(_runner, "_CHILD", use_cache + _runner._CHILD)
     checks, report = selftest(status=0), selftest.report
     assert list(checks) == list(CHECKS)
     skipped = {name for name, check in checks.items() if check["passed"] is None}
@@ -60,6 +59,14 @@ def test_every_check_passes_and_the_report_identifies_nobody(device, selftest, m
     assert [seconds > 0 for seconds in report["launch_cost"].values()] == [True] * 3
     for secret in filter(None, (device.properties.uuid, str(ROOT), socket.gethostname() + '"')):
         assert secret not in selftest.text
+
+
+@only_on("opencl")
+def test_the_checks_start_with_an_empty_cache_so_that_the_compiler_is_tested(ctx, selftest, replace_checks):
+    ctx.load_module(kernel_path("saxpy"))
+    assert os.listdir(os.environ["L0PY_CACHE_DIR"])
+    replace_checks(execution="str(os.listdir(os.environ['L0PY_CACHE_DIR']))")
+    assert selftest("execution", status=0)["execution"]["detail"] == "[]"
 
 
 @pytest.mark.stack("intel", "intel-2022")

@@ -8,7 +8,7 @@ import pytest
 from support import machine_lacks
 
 import l0py
-from l0py._stacks import UnavailableError, headers
+from l0py._stacks import UnavailableError, cache, headers
 
 
 @pytest.fixture(scope="session")
@@ -23,11 +23,18 @@ def include():
 
 
 @pytest.fixture(scope="session")
-def build_extension(tmp_path_factory):
-    """Compiles Cython source as another project would, and returns the folder that holds the module."""
+def build_extension(pytestconfig):
+    """Compiles Cython source as another project would, and returns the folder that holds the module.
+
+    No stack affects the result, so the first one to need a module builds it for all.
+    """
 
     def build(name, source, *options):
-        folder = tmp_path_factory.mktemp(name)
+        folder = Path(pytestconfig.option.builds, name).absolute()
+        return cache.once(folder, lambda _: compile_in(folder, name, source, options))
+
+    def compile_in(folder, name, source, options):
+        folder.mkdir()
         (folder / f"{name}.pyx").write_text(source)
         packages = Path(l0py.__file__).parents[1]
         subprocess.run(
@@ -35,7 +42,6 @@ def build_extension(tmp_path_factory):
         )
         command = ["cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", *options]
         subprocess.run([*command, f"{name}.c", "-o", f"{name}.so"], cwd=folder, check=True)
-        return folder
 
     return build
 

@@ -5,15 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from raw import recording_driver
+from support import only_on
 
 from tools.bindgen.parse import parse
 
 RECORDED = Path(__file__).with_name("recorded")
 
 
-@pytest.mark.stack("cpu-driver")
+@only_on("cpu-driver")  # For its loader. The child replaces the driver.
 def test_every_function_reaches_a_driver_behind_the_real_loader_and_answers(include, tmp_path):
     library = tmp_path / "librecording.so"
     recording_driver.build(parse(include), include, library)

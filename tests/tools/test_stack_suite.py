@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from support import TESTS
+from support import ROOT, TESTS
 
 from l0py._stacks import NAMES, StackError, UnavailableError
 from tools import suite
@@ -168,6 +168,11 @@ def test_a_partial_run_does_not_fail_for_a_test_that_no_stack_ran(
     assert ("1 test(s) ran on no stack, but a stack was left out" in capsys.readouterr().out) == (
         not arguments
     )
+
+
+def test_the_quick_run_names_only_tests_that_exist():
+    for path, _, name in (entry.partition("::") for entry in suite.QUICK):
+        assert f"def {name}(" in (ROOT / path).read_text() if name else (ROOT / path).exists(), path
 
 
 @pytest.mark.parametrize("end", ["os._exit(0)", "atexit.register(os._exit, 3)"])

@@ -198,7 +198,7 @@ class Capture:
     def _commands_with(self, value, offsets):
         """Each command that has the value in one of these words, with its address and the next one's."""
         for start in {allocation.cpu for allocation in self.allocations}:
-            for index in np.flatnonzero(self._read(start, SEARCHED_BYTES) == value):
+            for index in (self._read(start, SEARCHED_BYTES) == value).nonzero()[0]:
                 for at in (start + 4 * (int(index) - offset) for offset in offsets):
                     command, following = self._command_at(at)
                     if command:
@@ -281,7 +281,8 @@ def _writes(command):
 
 
 def _polls(path, addresses):
-    return any(command.kind == "semaphore" and _covers(addresses, command.addresses) for command in path)
+    polled = (command.addresses for command in path if command.kind == "semaphore")
+    return bool(addresses) and any(_covers(addresses, each) for each in polled)
 
 
 def _once_finished(path):

@@ -5,12 +5,12 @@ import functools
 import numpy as np
 import pytest
 from checked_kernels import Arguments, Fault, faults, results
-from support import ROOT, STACK, kernel_path, shared_data
+from support import ROOT, kernel_path, only_on, shared_data
 
 import l0py
 
 # The variants of the CPU driver share its compiler.
-ON_INTELS_RUNTIME = pytest.mark.stack("opencl", *["cpu-driver"] * (STACK == "cpu-driver"))
+ON_INTELS_RUNTIME = only_on("opencl", "cpu-driver")
 LEVELS = {"faults": True, "races": "all", "checked_sub_groups": "all", "sound": "all"}
 RECIPES = ROOT / "tests" / "recipes"
 
