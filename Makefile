@@ -11,7 +11,7 @@ EXTENSION_SOURCES := $(shell find l0py -name _stacks -prune -o \( -name "*.pyx" 
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(EXTENSION_SOURCES))))
 HAND_WRITTEN_CYTHON := $(shell find l0py -name _generated -prune -o -name '*.pyx' -print -o -name '*.pxd' -print)
 
-.PHONY: run test test-peers test-threads sanitize soak lint kernels recipes bindings stubs docs site pictures bench wheels clean
+.PHONY: run test test-quick test-peers test-threads sanitize soak lint kernels recipes bindings stubs docs site pictures bench wheels clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.with-%
 
@@ -21,6 +21,9 @@ run: $(VENV)/.with-cpu
 
 test: $(VENV)/.with-dev
 	$(BIN)/python -m tools.suite $(ARGS)
+
+test-quick: $(VENV)/.with-dev
+	$(BIN)/python -m tools.suite --quick $(ARGS)
 
 test-peers: $(VENV)/.with-dev $(VENV)/.with-peers
 	$(BIN)/python -m tools.suite --peers $(ARGS)

@@ -16,7 +16,7 @@ from support import ROOT, driver_reports, on_stack, run_child
 from tools import api_reference, recipes
 from tools.manual import BLOCK, blocks
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEED_LEVEL_ZERO = ("raw.md", "mixing.md", "testing.md")
 # These spend their time in the compiler, which the CPU driver shares with the stack `opencl`.
 MANY_BUILDS = ("gemm-tutorial.md", "tutorial.md", "cli.md", "targets.md", "samples.md", "checks.md")
@@ -86,7 +86,7 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_the_api_reference_is_what_the_docstrings_give():
