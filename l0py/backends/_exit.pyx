@@ -7,6 +7,8 @@ process ends with SIGSEGV or SIGABRT.
 from libc.stdio cimport fflush
 from posix.unistd cimport _exit
 
+from l0py.backends._locks cimport CORE, lock_until_return
+
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -25,17 +27,22 @@ cdef extern from "Python.h":
     int Py_AtExit(void (*)() noexcept nogil)
 
 
-cdef int unfinished_calls = 0  # The GIL protects it.
+cdef int unfinished_calls = 0
+
+
+cdef void count_calls(int change) noexcept:
+    lock_until_return(CORE)
+    global unfinished_calls
+    unfinished_calls += change
 
 
 def call_driver(function: Callable[[Unpack[_Arguments]], _T], *arguments: Unpack[_Arguments]) -> _T:
     """Calls a function that releases the GIL in a driver. An exit meanwhile skips C's exit handlers."""
-    global unfinished_calls
-    unfinished_calls += 1
+    count_calls(1)
     try:
         return function(*arguments)
     finally:
-        unfinished_calls -= 1
+        count_calls(-1)
 
 
 cdef void exit_now(int status, void* unused) noexcept nogil:

@@ -12,13 +12,14 @@ cdef enum ArgumentKind:
 
 cdef struct Argument:
     ArgumentKind kind
-    size_t size
+    uint32_t size
     uint64_t word
     PyObject* owner
 
 
 cdef struct Launch:
     Argument* arguments
+    uint64_t identity  # Unless it is 0, launches that share it have the same arguments and group size.
     uint32_t count
     uint32_t groups[3]
     uint32_t group_size[3]

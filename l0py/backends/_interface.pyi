@@ -13,6 +13,9 @@ In return, each object keeps its parent alive, releases its handle when it is co
 
 `signal` is an event or None, and `wait` is a tuple of events. A wait is submitted after the command that
 signals its event, unless a handle has been given out. Triples are x, y, z.
+
+In free-threaded Python, the core holds the core lock (see `_locks`) in its calls of lists, queues, fences and
+events. The exception is `NativeList.launch` with no events, images, offset or indirect counts.
 """
 
 from collections.abc import Sequence

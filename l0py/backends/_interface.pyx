@@ -12,7 +12,12 @@ In return, each object keeps its parent alive, releases its handle when it is co
 
 `signal` is an event or None, and `wait` is a tuple of events. A wait is submitted after the command that
 signals its event, unless a handle has been given out. Triples are x, y, z.
+
+In free-threaded Python, the core holds the core lock (see `_locks`) in its calls of lists, queues, fences and
+events. The exception is `NativeList.launch` with no events, images, offset or indirect counts.
 """
+
+from l0py.backends._locks cimport add_one
 
 from typing import TYPE_CHECKING
 
@@ -34,9 +39,7 @@ cdef class Native:
     """`handle` is the driver's. `serial` is never reused, unlike handles. `holder` is the core's."""
 
     def __cinit__(self):
-        global last_serial
-        last_serial += 1
-        self.serial = last_serial
+        self.serial = add_one(&last_serial)
 
     def share(self) -> bool | None:
         """Called when the handle is given out, since other code may use the object from then on.

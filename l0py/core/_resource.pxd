@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport Native, NativeContext
+from l0py.backends._locks cimport publish, set_if_zero
 
 
 @cython.final
@@ -24,6 +25,7 @@ cdef class Resource:
     cdef Native native
     cdef ContextScope scope
     cdef uint64_t reach
+    cdef bint is_open  # For code that has this object's own lock instead of the core lock. See `close`.
 
     cdef Native open_native(self)
     cdef Native claim(self, ContextScope scope, uint64_t device, str role)
@@ -31,8 +33,8 @@ cdef class Resource:
 
 
 cdef class Guard:
-    cdef unsigned long owner
-    cdef unsigned long heir
+    cdef unsigned long owner  # The thread that holds it, or 0.
+    cdef unsigned long heir  # The thread that gets it next, or 0. It changes only under the core lock.
 
 
 cdef extern from "<pthread.h>" nogil:
@@ -47,27 +49,37 @@ cdef enum Patience:
 
 cdef int refuse_reentry(Guard guard) except -1
 cdef bint await_turn(Guard guard, double deadline=*, Patience patience=*) except -1
+cdef void hand_to_heir(Guard guard) noexcept
 
 
-cdef inline int acquire(Guard guard) except -1:
-    if guard.owner:
-        await_turn(guard)
-    guard.owner = pthread_self()
+cdef inline bint try_acquire(Guard guard) noexcept:
+    return set_if_zero(&guard.owner, pthread_self())
+
+
+cdef inline int acquire_before(Guard guard, double deadline) except -1:
+    while not try_acquire(guard):
+        await_turn(guard, deadline)
     return 0
 
 
+cdef inline int acquire(Guard guard) except -1:
+    return acquire_before(guard, INFINITY)
+
+
 cdef inline bint acquire_firmly(Guard guard) except -1:
-    # For work that can't be left half done. It returns False if this thread had the guard already.
-    if guard.owner:
+    # This is for work that can't be left half done. It returns False if this thread had the guard already.
+    while not try_acquire(guard):
         if guard.owner == pthread_self():
             return False
         await_turn(guard, INFINITY, FIRM)
-    guard.owner = pthread_self()
     return True
 
 
 cdef inline void release(Guard guard) noexcept:
-    guard.owner, guard.heir = guard.heir, 0
+    if guard.heir:
+        hand_to_heir(guard)
+    else:
+        publish(&guard.owner, 0)
 
 
 cdef double deadline_after(object timeout) except? -1

@@ -40,10 +40,11 @@ class Resource:
 
 @disjoint_base
 class Guard:
-    """A lock that costs nothing while it is free, as the GIL protects it.
+    """A lock that stays held while its thread is in the driver, unlike the GIL and the core lock.
 
-    A thread in a loop of launches lets go of the GIL only while it holds the guard, so others would never see
-    it free. One that has waited long becomes the `heir`, to which the guard is handed.
+    Taking a free guard is one store, or one atomic operation without the GIL. A thread in a loop of launches
+    frees it only for moments, so a waiting thread might never see it free. One that has waited long
+    therefore becomes the `heir`, and the guard is handed straight to it.
     """
 
 def set_module(compiled: type, module: str) -> None:

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyTypeObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, PyObject
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
@@ -11,6 +11,7 @@ from posix.unistd cimport usleep
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport Native, NativeContext
+from l0py.backends._locks cimport CORE, lock_until_return, publish
 from l0py.raw.capi cimport ZE_RESULT_ERROR_DEVICE_LOST
 
 from typing import TYPE_CHECKING
@@ -61,9 +62,10 @@ cdef class Resource:
 
     cdef void adopt(self, Native native, ContextScope scope, uint64_t reach) noexcept:
         """`reach` has a bit for each of the context's devices that can use the object."""
-        self.native, self.scope, self.reach = native, scope, reach
+        self.native, self.scope, self.reach, self.is_open = native, scope, reach, True
 
     cdef Native open_native(self):
+        lock_until_return(CORE)
         if self.native is None:
             raise ClosedError(f"This {type(self).__name__} is closed.")
         usable(self.scope)
@@ -71,6 +73,7 @@ cdef class Resource:
 
     cdef Native claim(self, ContextScope scope, uint64_t device, str role):
         """The native object, for use as `role` in that context on one of the devices in that mask."""
+        lock_until_return(CORE)
         if self.native is None:
             raise ClosedError(f"{role} is a closed {type(self).__name__}.")
         if self.scope is not scope:
@@ -85,6 +88,7 @@ cdef class Resource:
     @property
     def handle(self) -> int:
         """The driver's handle, as an integer. It is valid until this object is closed."""
+        lock_until_return(CORE)
         handle = self.open_native().handle
         if not handle:
             raise UnsupportedError(
@@ -99,6 +103,8 @@ cdef class Resource:
 
     def close(self) -> None:
         """Gives up this claim, without waiting. Children, views and work keep what they use."""
+        lock_until_return(CORE)
+        mark_closed(self)
         native, scope = self.native, self.scope  # Their destructors let other threads run.
         self.native = self.scope = None
         del native, scope
@@ -119,8 +125,15 @@ cdef class Resource:
         return ""
 
     def __repr__(self):
+        lock_until_return(CORE)
         details = "closed" if self.native is None else self._describe()
         return f"<l0py.{type(self).__name__} {details}".rstrip() + ">"
+
+
+cdef void mark_closed(Resource resource) noexcept:
+    """Comes before any field is cleared, as a launch can read them with only this object's own lock."""
+    lock_until_return(<PyObject*>resource)
+    resource.is_open = False
 
 
 def set_module(type compiled not None, str module) -> None:
@@ -132,6 +145,7 @@ def set_module(type compiled not None, str module) -> None:
 
 def adopt(Resource resource not None, Native native: Any, ContextScope scope, uint64_t reach) -> None:
     """`Resource.adopt`, for modules that aren't compiled."""
+    lock_until_return(CORE)
     resource.adopt(native, scope, reach)
 
 
@@ -146,11 +160,18 @@ def claim(Resource resource not None, ContextScope scope, uint64_t device, str r
 
 
 cdef class Guard:
-    """A lock that costs nothing while it is free, as the GIL protects it.
+    """A lock that stays held while its thread is in the driver, unlike the GIL and the core lock.
 
-    A thread in a loop of launches lets go of the GIL only while it holds the guard, so others would never see
-    it free. One that has waited long becomes the `heir`, to which the guard is handed.
+    Taking a free guard is one store, or one atomic operation without the GIL. A thread in a loop of launches
+    frees it only for moments, so a waiting thread might never see it free. One that has waited long
+    therefore becomes the `heir`, and the guard is handed straight to it.
     """
+
+
+cdef void hand_to_heir(Guard guard) noexcept:
+    lock_until_return(CORE)
+    publish(&guard.owner, guard.heir)
+    guard.heir = 0
 
 
 cdef int refuse_reentry(Guard guard) except -1:
@@ -163,7 +184,7 @@ cdef dict firm_waits = {}  # For each thread in a firm wait, the guard that it w
 
 
 cdef bint await_turn(Guard guard, double deadline=INFINITY, Patience patience=INTERRUPTIBLE) except -1:
-    """Returns False with the guard free, or True if the wait ended because it would never end."""
+    """Waits until the guard is seen free. It returns True if it gave up because that could never happen."""
     cdef unsigned long me = pthread_self()
     cdef double since = now()
     refuse_reentry(guard)
@@ -185,7 +206,7 @@ cdef bint await_turn(Guard guard, double deadline=INFINITY, Patience patience=IN
         if guard.heir == me:
             guard.heir = 0
         if guard.owner == me:
-            guard.owner = 0
+            publish(&guard.owner, 0)
     return False
 
 

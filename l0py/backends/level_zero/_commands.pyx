@@ -20,7 +20,7 @@ from l0py.backends._interface cimport (
 )
 from l0py.backends.level_zero._calls cimport context_handle, device_handle
 from l0py.backends.level_zero._memory cimport DriverMemory
-from l0py.backends.level_zero._module cimport Kernel
+from l0py.backends.level_zero._module cimport Kernel, set_up
 from l0py.backends.level_zero._ordered cimport Command, OrderedList, begin, finish
 from l0py.raw cimport capi as ze
 
@@ -157,16 +157,38 @@ cdef class List(OrderedList):
         cdef ze.ze_kernel_handle_t handle = <ze.ze_kernel_handle_t>kernel.handle
         cdef const ze.ze_group_count_t* groups = <const ze.ze_group_count_t*>&launch.groups[0]
         cdef ze.ze_result_t result
-        cdef List carrier
         if launch.has_offset:
             return self.launch_at_offset(<Kernel>kernel, launch, signal, wait)
         if self.carries_images and has_image(launch):
-            carrier = self.empty_carrier()
-            carrier.launch(kernel, launch, None, ())
-            return self.carry(carrier, signal, wait)
+            return self.launch_in_carrier(kernel, launch, signal, wait)
+        if launch.counts or launch.cooperative:
+            return self.launch_indirect_or_cooperative(<Kernel>kernel, launch, signal, wait)
+        set_up(<Kernel>kernel, launch)
+        begin(self, &c, signal, wait)
+        if self.immediate:
+            with nogil:
+                result = ze.zeCommandListAppendLaunchKernel(c.to, handle, groups, c.signal, c.count, c.wait)
+        else:  # Recording can't block, so it keeps the GIL.
+            result = ze.zeCommandListAppendLaunchKernel(c.to, handle, groups, c.signal, c.count, c.wait)
+        return finish(self, &c, result, "zeCommandListAppendLaunchKernel")
+
+    cdef int launch_in_carrier(
+        self, NativeKernel kernel, const Launch* launch, NativeEvent signal, tuple wait
+    ) except -1:
+        cdef List carrier = self.empty_carrier()
+        carrier.launch(kernel, launch, None, ())
+        return self.carry(carrier, signal, wait)
+
+    cdef int launch_indirect_or_cooperative(
+        self, Kernel kernel, const Launch* launch, NativeEvent signal, tuple wait
+    ) except -1:
+        cdef Command c
+        cdef ze.ze_kernel_handle_t handle = <ze.ze_kernel_handle_t>kernel.handle
+        cdef const ze.ze_group_count_t* groups = <const ze.ze_group_count_t*>&launch.groups[0]
+        cdef ze.ze_result_t result
         if launch.counts:
             self.check_counts(<DriverMemory>launch.counts)
-        (<Kernel>kernel).apply(launch)
+        set_up(kernel, launch)
         begin(self, &c, signal, wait)
         if launch.counts:
             groups = <const ze.ze_group_count_t*>(
@@ -177,18 +199,11 @@ cdef class List(OrderedList):
                     c.to, handle, groups, c.signal, c.count, c.wait
                 )
             return finish(self, &c, result, "zeCommandListAppendLaunchKernelIndirect")
-        if launch.cooperative:
-            with nogil:
-                result = ze.zeCommandListAppendLaunchCooperativeKernel(
-                    c.to, handle, groups, c.signal, c.count, c.wait
-                )
-            return finish(self, &c, result, "zeCommandListAppendLaunchCooperativeKernel")
-        if self.immediate:
-            with nogil:
-                result = ze.zeCommandListAppendLaunchKernel(c.to, handle, groups, c.signal, c.count, c.wait)
-        else:  # Recording can't block, so it keeps the GIL.
-            result = ze.zeCommandListAppendLaunchKernel(c.to, handle, groups, c.signal, c.count, c.wait)
-        return finish(self, &c, result, "zeCommandListAppendLaunchKernel")
+        with nogil:
+            result = ze.zeCommandListAppendLaunchCooperativeKernel(
+                c.to, handle, groups, c.signal, c.count, c.wait
+            )
+        return finish(self, &c, result, "zeCommandListAppendLaunchCooperativeKernel")
 
     cdef int launch_at_offset(
         self, Kernel kernel, const Launch* launch, NativeEvent signal, tuple wait

@@ -5,6 +5,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport Native, NativeContext, NativeEvent
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.backends.level_zero cimport _releases as releases
 from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, ok, ready
 from l0py.backends.level_zero._waits cimport Waiter, describe_wait, end_wait
@@ -73,6 +74,7 @@ cdef class Event(NativeEvent):
         describe_wait(&self.waiting, synchronize, "zeEventHostSynchronize", self.handle)
 
     def __dealloc__(self):
+        lock_until_return(CORE)
         if self.handle:
             end_wait(self.pool.waiter, &self.waiting)
         # An event that is leaked keeps its slot: daemon threads and exit handlers still make new events.

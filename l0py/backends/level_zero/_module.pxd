@@ -20,9 +20,16 @@ cdef class Kernel(NativeKernel):
     cdef Setting* settings
     cdef uint32_t count
     cdef uint32_t group_size[3]
+    cdef uint64_t applied  # The identity of the launch whose arguments and group size are set, or 0.
     cdef bint shared
     cdef bint offset_remains  # The driver failed to take back a launch's global offset.
 
     cdef int apply(self, const Launch* launch) except -1
     cdef int set_offset(self, const uint32_t* offset) except -1
     cdef void clear_offset(self) noexcept
+
+
+cdef inline int set_up(Kernel kernel, const Launch* launch) except -1:
+    if launch.identity and launch.identity == kernel.applied and not kernel.shared:
+        return 0
+    return kernel.apply(launch)

@@ -1,6 +1,7 @@
 """Modules and kernels."""
 
 cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
@@ -10,6 +11,7 @@ from l0py.backends._interface cimport (
     HANDLE,
     LOCAL,
     POINTER,
+    WORD,
     Argument,
     Launch,
     Native,
@@ -227,18 +229,19 @@ cdef class Kernel(NativeKernel):
         """Sets whatever differs from the last launch."""
         cdef ze.ze_kernel_handle_t handle = kernel_handle(self)
         cdef const uint32_t* group_size = &launch.group_size[0]
-        cdef const Argument* argument
-        cdef Setting* setting
+        cdef const Argument* argument = launch.arguments
+        cdef Setting* setting = self.settings
         cdef const void* value
         cdef uint64_t word, owner, pointer
         cdef size_t size
         cdef uint32_t i
+        self.applied = 0
         for i in range(launch.count):
-            argument = launch.arguments + i
-            setting = self.settings + i
             word, owner, size = argument.word, 0, argument.size
             value = &argument.word
-            if argument.kind == POINTER:
+            if argument.kind == WORD:
+                pass
+            elif argument.kind == POINTER:
                 size, value = sizeof(void*), NULL
                 if argument.owner:
                     owner = (<Native>argument.owner).serial
@@ -250,14 +253,17 @@ cdef class Kernel(NativeKernel):
                 owner = (<Native>argument.owner).serial
                 pointer = (<Native>argument.owner).handle
                 size, value = sizeof(void*), &pointer
-            elif argument.kind == BYTES:
+            else:
                 setting.known = False
-                value = <const char*><bytes>argument.owner
-            if setting.known and setting.word == word and setting.owner == owner and not self.shared:
-                continue
-            setting.known = False
-            ok(self.context, ze.zeKernelSetArgumentValue(handle, i, size, value), "zeKernelSetArgumentValue")
-            setting[0] = Setting(argument.kind != BYTES, word, owner)
+                value = PyBytes_AS_STRING(<object>argument.owner)
+            if setting.word != word or setting.owner != owner or not setting.known or self.shared:
+                setting[0] = Setting(argument.kind != BYTES, word, owner)
+                result = ze.zeKernelSetArgumentValue(handle, i, size, value)
+                if result != ze.ZE_RESULT_SUCCESS:
+                    setting.known = False
+                    ok(self.context, result, "zeKernelSetArgumentValue")
+            argument += 1
+            setting += 1
         if self.shared or memcmp(self.group_size, group_size, sizeof(self.group_size)):
             self.group_size[0] = 0
             if self.offset_remains:
@@ -268,6 +274,7 @@ cdef class Kernel(NativeKernel):
                 "zeKernelSetGroupSize",
             )
             memcpy(self.group_size, group_size, sizeof(self.group_size))
+        self.applied = launch.identity
         return 0
 
     cdef int set_offset(self, const uint32_t* offset) except -1:
@@ -279,4 +286,4 @@ cdef class Kernel(NativeKernel):
     cdef void clear_offset(self) noexcept:
         """Follows a launch with an offset. If the driver fails, the next `apply` tries again, and raises."""
         if ze.zeKernelSetGlobalOffsetExp(kernel_handle(self), 0, 0, 0) != ze.ZE_RESULT_SUCCESS:
-            self.offset_remains, self.group_size[0] = True, 0
+            self.offset_remains, self.group_size[0], self.applied = True, 0, 0

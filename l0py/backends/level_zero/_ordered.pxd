@@ -62,5 +62,6 @@ cdef inline int begin(OrderedList to, Command* command, NativeEvent signal, tupl
 
 cdef inline int finish(OrderedList to, Command* command, ze.ze_result_t result, const char* name) except -1:
     """Comes after each append, and checks its result."""
-    ok(to.context, result, name)
+    if result != ze.ZE_RESULT_SUCCESS:
+        ok(to.context, result, name)
     return to.follow_up(command) if command.event or to.shared else 0

@@ -5,6 +5,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport Native, NativeContext, NativeFence, NativeQueue
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.backends.level_zero cimport _releases as releases
 from l0py.backends.level_zero._calls cimport context_handle, describe, device_handle, ok
 from l0py.backends.level_zero._waits cimport Wait, Waiter, describe_wait, end_wait
@@ -55,6 +56,7 @@ cdef class Fence(NativeFence):
     cdef Wait waiting
 
     def __dealloc__(self):
+        lock_until_return(CORE)
         if self.handle:
             end_wait(self.queue.waiter, &self.waiting)
             self.queue.spare.append(self.handle)

@@ -14,6 +14,7 @@ from libc.stdint cimport uint64_t
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport Native
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.backends.level_zero._background cimport Call, Workers, now
 from l0py.raw cimport capi as ze
 
@@ -63,6 +64,7 @@ cdef ze.ze_result_t free_memory(size_t address, uint64_t context) noexcept nogil
 
 cdef void release(Kind kind, size_t handle, object parent) noexcept:
     """For destructors. `parent` must outlive the handle, and is the context in the case of memory."""
+    lock_until_return(CORE)
     if not handle or process.leaking:
         return
     cdef Workers workers = for_lists if kind == IMMEDIATE_LIST else for_others
@@ -90,6 +92,7 @@ cdef bint catch_up(Workers workers, size_t unfinished, uint64_t deadline) except
 
 def finish_late_releases(uint64_t nanoseconds) -> None:
     """Waits at most that long for the releases that are late, and for those of their parents."""
+    lock_until_return(CORE)
     cdef uint64_t deadline = now() + nanoseconds
     cdef bint in_time = True
     while in_time and (for_lists.calls or for_others.calls) and not process.leaking:
@@ -103,12 +106,14 @@ def throttle_lists() -> None:
 
     Where each destroy waits for a busy engine, a loop would otherwise drop lists faster than they go.
     """
+    lock_until_return(CORE)
     if for_lists.queue.unfinished > MOST_LATE_LISTS:
         catch_up(for_lists, MOST_LATE_LISTS, for_lists.queue.moved_at + ALLOCATION_PATIENCE)
 
 
 def allocate(make: Callable[..., _Made], *arguments: object) -> _Made:
     """Calls `make`, which takes device memory, so that it can have the memory of every earlier release."""
+    lock_until_return(CORE)
     # A loop must not drop memory faster than the driver frees it. Workers that are stuck are not waited for.
     if for_others.queue.first:
         catch_up(for_others, for_others.most_threads, for_others.queue.moved_at + ALLOCATION_PATIENCE)

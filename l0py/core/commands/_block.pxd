@@ -26,8 +26,11 @@ cdef class CommandBlock(Command):
     cdef char* records
     cdef size_t size
     cdef size_t capacity
-    cdef list kept  # The objects that the records point to, other than native ones.
+    # These keep the objects alive that the records point to, other than native ones. Many have just one.
+    cdef object first_kept
+    cdef list more_kept
 
+    cdef int keep(self, object subject) except -1
     cdef int grow(self, size_t more) except -1
     cdef int add_transfer(self, PackedTransfer transfer) except -1
     cdef void take_storage(self, CommandBlock other) noexcept
@@ -37,28 +40,41 @@ cdef CommandBlock new_block(bint in_order)
 cdef int hold_all(Holdings holdings, KernelHandle handle, const Launch* launch) except -1
 
 
-cdef inline int hold_launch(Holdings holdings, KernelHandle handle, const Launch* launch) except -1:
-    # Most launches use only what an earlier one has used, and this finds that out without a call.
-    cdef uint64_t serial = holdings.serial
+cdef inline bint holds_arguments(Holdings holdings, const Launch* launch) noexcept:
     cdef const Argument* argument = launch.arguments
     cdef const Argument* end = argument + launch.count
-    if handle.holder != serial or launch.counts or launch.uses:
-        return hold_all(holdings, handle, launch)
     while argument != end:
-        if argument.owner and (argument.kind == BYTES or (<Native>argument.owner).holder != serial):
-            return hold_all(holdings, handle, launch)
+        if argument.owner and (argument.kind == BYTES or (<Native>argument.owner).holder != holdings.serial):
+            return False
         argument += 1
-    return 0
+    return not launch.counts and not launch.uses
+
+
+cdef inline int hold_launch(Holdings holdings, KernelHandle handle, const Launch* launch) except -1:
+    # Most launches use only what an earlier one has used, and this finds that out without a call.
+    if handle.holder == holdings.serial and holds_arguments(holdings, launch):
+        return 0
+    return hold_all(holdings, handle, launch)
+
+
+cdef inline Record* room_for_launch(CommandBlock block, size_t arguments) except NULL:
+    # The record is no part of the block until `end_launch`.
+    cdef size_t size = sizeof(Record) + arguments * sizeof(Argument)
+    if block.size + size > block.capacity:
+        block.grow(size)
+    return <Record*>(block.records + block.size)
+
+
+cdef inline void end_launch(CommandBlock block, Record* record, KernelHandle handle) noexcept:
+    record.subject = <PyObject*>handle
+    record.kind = LAUNCH_ON_SHARED_HANDLE if handle.shared else LAUNCH
+    block.size += sizeof(Record) + record.launch.count * sizeof(Argument)
 
 
 cdef inline int add_launch(CommandBlock block, KernelHandle handle, const Launch* launch) except -1:
-    # The caller has passed the launch to hold_launch, so that the record's pointers stay valid.
-    cdef size_t size = launch.count * sizeof(Argument)
-    if block.size + sizeof(Record) + size > block.capacity:
-        block.grow(sizeof(Record) + size)
-    cdef Record* record = <Record*>(block.records + block.size)
-    block.size += sizeof(Record) + size
-    record.subject, record.launch = <PyObject*>handle, launch[0]
-    record.kind = LAUNCH_ON_SHARED_HANDLE if handle.shared else LAUNCH
-    memcpy(record + 1, launch.arguments, size)
+    # The block must hold what the launch uses, so that the record's pointers stay valid.
+    cdef Record* record = room_for_launch(block, launch.count)
+    record.launch = launch[0]
+    memcpy(record + 1, launch.arguments, launch.count * sizeof(Argument))
+    end_launch(block, record, handle)
     return 0

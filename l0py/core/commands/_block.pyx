@@ -28,6 +28,15 @@ cdef class CommandBlock(Command):
     def __dealloc__(self):
         PyMem_Free(self.records)
 
+    cdef int keep(self, object subject) except -1:
+        if self.first_kept is None:
+            self.first_kept = subject
+        elif self.more_kept is None:
+            self.more_kept = [subject]
+        else:
+            self.more_kept.append(subject)
+        return 0
+
     cdef int grow(self, size_t more) except -1:
         cdef size_t capacity = max(2 * self.capacity, self.size + more)
         cdef char* records = <char*>PyMem_Realloc(self.records, capacity)
@@ -38,7 +47,7 @@ cdef class CommandBlock(Command):
 
     cdef int add_transfer(self, PackedTransfer transfer) except -1:
         """The block must hold the transfer's native objects too."""
-        self.kept.append(transfer)
+        self.keep(transfer)
         if self.size + sizeof(Record) > self.capacity:
             self.grow(sizeof(Record))
         cdef Record* record = <Record*>(self.records + self.size)
@@ -92,34 +101,34 @@ cdef class CommandBlock(Command):
 
 cdef CommandBlock new_block(bint in_order):
     cdef CommandBlock block = CommandBlock.__new__(CommandBlock)
-    block.natives, block.kept = set(), []
+    block.natives = set()
     block.follows_all = block.precedes_all = block.list_in_order = in_order
     return block
 
 
 cdef int hold_all(Holdings holdings, KernelHandle handle, const Launch* launch) except -1:
     """Holds all that a launch uses. A block also keeps what it needs in order to encode the launch later."""
-    cdef list kept = (<CommandBlock>holdings).kept if type(holdings) is CommandBlock else None
+    cdef CommandBlock block = <CommandBlock>holdings if type(holdings) is CommandBlock else None
     cdef uint32_t i
     if handle.holder != holdings.serial:
         hold(holdings, handle.native)
         if handle.variables is not None:
             hold(holdings, handle.variables)
-        if kept is not None:
-            kept.append(handle)
+        if block is not None:
+            block.keep(handle)
             handle.kept = True
         handle.holder = holdings.serial
     for i in range(launch.count):
         if launch.arguments[i].kind != BYTES:
             if launch.arguments[i].owner:
                 hold(holdings, <Native>launch.arguments[i].owner)
-        elif kept is not None:
-            kept.append(<object>launch.arguments[i].owner)
+        elif block is not None:
+            block.keep(<object>launch.arguments[i].owner)
     if launch.counts:
         hold(holdings, <Native>launch.counts)
     if launch.uses:
         for native in <list>launch.uses:
             hold(holdings, <Native>native)
-        if kept is not None:
-            kept.append(<object>launch.uses)
+        if block is not None:
+            block.keep(<object>launch.uses)
     return 0

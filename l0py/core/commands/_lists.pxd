@@ -1,6 +1,7 @@
 cimport cython
 
-from l0py.core._resource cimport Resource
+from l0py.core._resource cimport Resource, usable
+from l0py.core.commands._block cimport CommandBlock
 from l0py.core.sync._command cimport CommandSink
 
 
@@ -24,3 +25,15 @@ cdef class CommandList(Commands):
 @cython.final
 cdef class ImmediateList(Commands):
     pass
+
+
+cdef inline CommandSink sink_of(Commands commands):
+    if commands.sink is None:
+        commands.open_native()
+    usable(commands.sink.scope)
+    return commands.sink
+
+
+cdef CommandBlock block_with_events(CommandSink sink, signal, wait)
+cdef int append_block(CommandSink sink, CommandBlock block) except -1
+cdef int append(Commands commands, plan, tuple arguments, signal, wait, reset=*) except -1

@@ -13,6 +13,7 @@ from libc.stdint cimport uint64_t
 
 from l0py.backends._editor cimport NativeEditor
 from l0py.backends._interface cimport Argument, Launch, NativeEvent, NativeKernel, NativeList
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.core._resource cimport ContextScope, Guard, Resource, acquire, release
 from l0py.core.commands._block cimport LAUNCH, CommandBlock, Record
 from l0py.core.commands._lists cimport CommandList
@@ -291,6 +292,7 @@ cdef class MutableList(CommandList):
         **options: Any,
     ) -> LaunchNode:
         """Records a launch as `Commands.launch` does, and returns the node through which it is updated."""
+        lock_until_return(CORE)
         cdef Edits edits = self.edits()
         cdef Recording recording = <Recording>self.sink
         cdef tuple arguments = None
@@ -353,6 +355,7 @@ cdef class LaunchNode(Resource):
         `groups` and `global_size` replace each other. What `launch` would refuse is refused, and changes
         nothing.
         """
+        lock_until_return(CORE)
         self.open_native()
         cdef MutableList commands = self.commands
         if commands.sink is None:
@@ -372,6 +375,7 @@ cdef class LaunchNode(Resource):
 
     def close(self) -> None:
         """Gives up this claim. The launch stays in its list."""
+        lock_until_return(CORE)
         Resource.close(self)
         self.commands = None
 

@@ -192,10 +192,11 @@ cdef class NumberType:
     """The values that an element takes, as those of a kernel's parameter are described."""
 
     cdef Slot slot
+    cdef object dtype
     cdef object scalar
 
     def __init__(self, dtype: object) -> None:
-        self.scalar, self.slot.size = dtype.type, dtype.itemsize
+        self.dtype, self.scalar, self.slot.size = dtype, dtype.type, dtype.itemsize
         if dtype.kind == "f":
             self.slot.takes = FLOAT if dtype.itemsize == 4 else DOUBLE
         else:
@@ -207,6 +208,20 @@ cdef dict NUMBER_TYPES = {
     np.dtype(code): NumberType(np.dtype(code))
     for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 }
+
+
+cdef NumberType last_type = NUMBER_TYPES[np.dtype("f4")]
+
+
+cdef inline NumberType number_type(dtype):
+    """Hashing a dtype is a tenth of a fill's cost, and most fills have the type of the one before."""
+    global last_type
+    if dtype is not last_type.dtype:
+        found = NUMBER_TYPES.get(dtype)
+        if found is None:
+            return None
+        last_type = found
+    return last_type
 
 
 cpdef bint engine_can_fill(size_t largest_pattern, size_t pattern_size, size_t position) noexcept:
@@ -224,7 +239,7 @@ cdef PackedTransfer usual_fill(Resource commands, size_t largest_pattern, dst, v
     if memory is None:
         return None
     cdef Buffer buffer = <Buffer>dst
-    cdef NumberType kind = NUMBER_TYPES.get(buffer.dtype)
+    cdef NumberType kind = number_type(buffer.dtype)
     if kind is None or not (type(value) is float or type(value) is int or type(value) is kind.scalar):
         return None
     if not pack_number(&kind.slot, value, &element):

@@ -5,6 +5,7 @@ from libc.stdint cimport uint64_t
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport NativeQueue
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.core._resource cimport ContextScope, Resource, deadline_after
 from l0py.core.commands._lists cimport CommandList
 from l0py.core.commands._recording cimport execute
@@ -42,6 +43,7 @@ cdef class Queue(Resource):
         This seals each list until its `reset()`. If one is still in flight, the call first waits for it,
         up to `timeout` seconds. For their events, it counts as appending the lists' commands now.
         """
+        lock_until_return(CORE)
         cdef double deadline = deadline_after(timeout)
         self.open_native()
         cdef Timeline timeline = self.timeline
@@ -80,6 +82,7 @@ cdef class Queue(Resource):
     @property
     def handle(self) -> int:
         """The driver's handle, as an integer. From then on, the driver gets even held lists at once."""
+        lock_until_return(CORE)
         cdef Timeline timeline = self.timeline
         handle = Resource.handle.__get__(self)
         share_timeline(timeline)
@@ -87,6 +90,7 @@ cdef class Queue(Resource):
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Blocks until every list has finished. Raises WaitTimeoutError after `timeout` seconds."""
+        lock_until_return(CORE)
         self.open_native()
         cdef Timeline timeline = self.timeline
         timeline.drain(deadline_after(timeout))
@@ -94,6 +98,7 @@ cdef class Queue(Resource):
 
     def close(self) -> None:
         """Gives up this claim, without waiting. Submitted and held work still runs."""
+        lock_until_return(CORE)
         cdef Timeline timeline = self.timeline
         Resource.close(self)
         self.timeline = None

@@ -11,7 +11,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport UINT64_MAX
 
 from l0py.backends._interface cimport NativeEvent, NativeList
-from l0py.core._resource cimport ContextScope, acquire, await_turn, pthread_self, release
+from l0py.core._resource cimport ContextScope, acquire, await_turn, release, try_acquire
 from l0py.core.commands._block cimport CommandBlock, new_block
 from l0py.core.sync._command cimport Command, CommandSink, EventState
 from l0py.core.sync._rules cimport pause_collector, resume_collector
@@ -241,9 +241,19 @@ cdef int take_all(tuple recordings, double deadline) except -1:
             else:
                 continue
             clear = False
-    for recording in recordings:
-        recording.owner = pthread_self()
+        clear = clear and try_acquire_all(recordings)
     return 0
+
+
+cdef bint try_acquire_all(tuple recordings) except -1:
+    """Without the GIL, a launch can take a list's guard just after it was seen to be free."""
+    cdef Py_ssize_t taken
+    for taken in range(len(recordings)):
+        if not try_acquire(<Recording>recordings[taken]):
+            for recording in recordings[:taken]:
+                release(<Recording>recording)
+            return False
+    return True
 
 
 cdef bint make_scripts(tuple recordings) except -1:

@@ -8,6 +8,7 @@ from libc.stdlib cimport calloc, free
 from posix.unistd cimport usleep
 
 from l0py.backends cimport _process as process
+from l0py.backends._locks cimport CORE, lock_until_return
 
 import atexit
 
@@ -160,6 +161,7 @@ cdef class DLPackTensor:
     strides: tuple[int, ...] | None
 
     def __cinit__(self, capsule: object) -> None:
+        lock_until_return(CORE)
         cdef Versioned* versioned
         cdef DLTensor* tensor
         if PyCapsule_IsValid(capsule, "dltensor_versioned"):
@@ -186,6 +188,7 @@ cdef class DLPackTensor:
 
     def take(self) -> None:
         """Takes over the duty to call the deleter. Until then, the capsule is good for another consumer."""
+        lock_until_return(CORE)
         if PyCapsule_IsValid(self.capsule, "dltensor_versioned"):
             self.versioned = <Versioned*>PyCapsule_GetPointer(self.capsule, "dltensor_versioned")
             PyCapsule_SetName(self.capsule, "used_dltensor_versioned")

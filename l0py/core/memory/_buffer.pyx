@@ -6,6 +6,7 @@ from cpython.ref cimport Py_DECREF
 from libc.stdint cimport uint64_t
 
 from l0py.backends._interface cimport NativeMemory
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.core._resource cimport Resource
 
 import math
@@ -93,6 +94,7 @@ cdef class Buffer(Resource):
     device: Device
 
     cdef Buffer part(self, size_t offset, tuple shape, object dtype):
+        lock_until_return(CORE)
         cdef Buffer part = Buffer.__new__(Buffer)
         part.adopt(self.open_native(), self.scope, self.reach)
         part.state, part.kind, part.device = self.state, self.kind, self.device
@@ -130,6 +132,7 @@ cdef class Buffer(Resource):
     @property
     def address(self) -> int:
         """The address of the first byte, as kernels see it."""
+        lock_until_return(CORE)
         cdef NativeMemory memory = self.open_native()
         if not memory.address:
             raise missing("addresses", self.device.name)
@@ -139,6 +142,7 @@ cdef class Buffer(Resource):
     @property
     def handle(self) -> int:
         """The driver's handle, as an integer. It is valid until this object is closed."""
+        lock_until_return(CORE)
         self.contents.followed = False
         return Resource.handle.__get__(self)
 
@@ -196,6 +200,7 @@ cdef class Buffer(Resource):
 
     cdef object wait(self, object timeout):
         """Waits for the commands that use this memory, and returns what is left of the timeout."""
+        lock_until_return(CORE)
         native = self.open_native()
         natives = (native,) if self.module is None else (native, self.module)
         return wait_for_users(natives, self.scope, timeout)
@@ -258,6 +263,7 @@ cdef class Buffer(Resource):
 
     def close(self) -> None:
         """Gives up this claim, without waiting. Slices, NumPy views and work keep the memory."""
+        lock_until_return(CORE)
         Resource.close(self)
         self.state, self.module, self.contents = None, None, UNKNOWN_CONTENTS
 
@@ -266,6 +272,7 @@ cdef class Buffer(Resource):
 
 
 cdef object exports(Buffer buffer):
+    lock_until_return(CORE)
     state = buffer.state
     buffer.open_native()
     return state.exports()
@@ -304,6 +311,7 @@ def buffer_at(
 
 def state_of(Buffer buffer not None) -> ContextState:
     """The ContextState of an open buffer."""
+    lock_until_return(CORE)
     return buffer.state
 
 
@@ -314,6 +322,7 @@ def offset_of(Buffer buffer not None) -> int:
 
 cpdef note_write(Buffer buffer):
     """Notes that a copy or a fill may write any of the buffer's bytes."""
+    lock_until_return(CORE)
     cdef Contents contents = buffer.contents
     if buffer.nbytes:
         contents.start = min(contents.start, buffer.offset) if contents.end else buffer.offset

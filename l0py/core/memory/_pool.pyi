@@ -7,8 +7,8 @@ DLPack capsule, a bound launch, and recorded, held or unfinished work. So the Le
 
 Invariant: a block is either on a shelf or in one Lease, and only the end of that Lease puts it back.
 
-A Stock's critical section guards its shelves and its counts. Nothing in it calls a driver, runs Python code
-or drops a last reference, so a finalizer or a signal handler never finds them half changed.
+While a Stock's shelves and counts change, nothing calls a driver, runs Python code or drops a last
+reference. So no other thread, finalizer or signal handler ever finds them half changed.
 """
 
 from typing import final

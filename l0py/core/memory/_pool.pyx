@@ -6,14 +6,15 @@ DLPack capsule, a bound launch, and recorded, held or unfinished work. So the Le
 
 Invariant: a block is either on a shelf or in one Lease, and only the end of that Lease puts it back.
 
-A Stock's critical section guards its shelves and its counts. Nothing in it calls a driver, runs Python code
-or drops a last reference, so a finalizer or a signal handler never finds them half changed.
+While a Stock's shelves and counts change, nothing calls a driver, runs Python code or drops a last
+reference. So no other thread, finalizer or signal handler ever finds them half changed.
 """
 
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
 from l0py.backends._interface cimport NativeMemory
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.core._resource cimport Resource
 from l0py.core.memory._buffer cimport Buffer, new_contents
 
@@ -86,25 +87,24 @@ cdef class Stock:
     cdef Lease take(self, list shelf, size_t size):
         """A lease on an idle block, or None."""
         cdef Lease lease = Lease.__new__(Lease)
-        with cython.critical_section(self):
-            if not shelf:
-                return None
-            lease.block = shelf.pop()
-            self.idle -= size
-            self.used += size
+        if not shelf:
+            return None
+        lease.block = shelf.pop()
+        self.idle -= size
+        self.used += size
         lease.stock, lease.shelf, lease.size = self, shelf, size
         return lease
 
     cdef Lease add(self, NativeMemory block, list shelf, size_t size):
         """A lease on a new block. Without a shelf, the block is freed at its end."""
         cdef Lease lease = Lease.__new__(Lease)
-        with cython.critical_section(self):
-            self.used += size
+        self.used += size
         lease.stock, lease.block, lease.shelf, lease.size = self, block, shelf, size
         return lease
 
     def free_idle(self) -> int:
         """Frees the idle blocks, and returns the number of their bytes."""
+        lock_until_return(CORE)
         cdef Place place
         cdef Lease lease
         cdef size_t freed = 0
@@ -129,14 +129,14 @@ cdef class Lease:
     cdef size_t size
 
     def __dealloc__(self):
+        lock_until_return(CORE)
         cdef Stock stock = self.stock
         if stock is None:
             return
-        with cython.critical_section(stock):
-            stock.used -= self.size
-            if self.shelf is not None and not stock.closed:
-                self.shelf.append(self.block)
-                stock.idle += self.size
+        stock.used -= self.size
+        if self.shelf is not None and not stock.closed:
+            self.shelf.append(self.block)
+            stock.idle += self.size
 
 
 cdef dict elements = {}  # By what the caller gave as `dtype`.
@@ -188,6 +188,7 @@ cdef class Pool(Resource):
 
         Its memory returns to the pool when the buffer, its views and all work that uses it are gone.
         """
+        lock_until_return(CORE)
         state = self.state
         self.open_native()
         cdef Buffer buffer = Buffer.__new__(Buffer)
@@ -263,17 +264,17 @@ cdef class Pool(Resource):
     @property
     def size(self) -> int:
         """The bytes that it has from the driver, whether in use or idle."""
+        lock_until_return(CORE)
         self.open_native()
-        with cython.critical_section(self.stock):
-            return self.stock.used + self.stock.idle
+        return self.stock.used + self.stock.idle
 
     @property
     def used(self) -> int:
         """The bytes of `size` that buffers, views or work still hold."""
+        lock_until_return(CORE)
         self.open_native()
         collect()
-        with cython.critical_section(self.stock):
-            return self.stock.used
+        return self.stock.used
 
     def trim(self) -> int:
         """Frees the memory that nothing uses, without waiting for work. Returns the number of bytes."""
@@ -283,10 +284,10 @@ cdef class Pool(Resource):
 
     def close(self) -> None:
         """Frees the idle memory, without waiting. Its buffers stay usable, and are then freed one by one."""
+        lock_until_return(CORE)
         if self.stock is None:
             return
-        with cython.critical_section(self.stock):
-            self.stock.closed = True
+        self.stock.closed = True
         Resource.close(self)
         self.state = None
         self.stock.free_idle()

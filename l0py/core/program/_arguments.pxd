@@ -1,9 +1,24 @@
 cimport cython
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
+from cpython.long cimport PyLong_CheckExact
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.float cimport FLT_MAX
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
-from l0py.backends._interface cimport Argument, Launch, Native, NativeKernel
-from l0py.core._resource cimport Guard, ContextScope
+from l0py.backends._interface cimport Argument, Launch, Native, NativeKernel, NativeMemory
+from l0py.core._resource cimport ContextScope, Guard
+from l0py.core.memory._buffer cimport Buffer
+
+
+cdef extern from "_integers.h":
+    # It takes an exact int, and returns False if that needs more than 64 bits.
+    bint read_integer "l0py_read_integer"(PyObject* value, int64_t* result) noexcept
+
+
+cdef type FLOAT32  # These are NumPy's scalar types, whose value follows the object's header.
+cdef type INT32
 
 
 cdef enum Takes:
@@ -18,7 +33,7 @@ cdef enum Takes:
 
 cdef struct Slot:
     Takes takes
-    size_t size
+    uint32_t size
     int64_t lowest
     int64_t highest
     uint32_t elements
@@ -31,6 +46,12 @@ cdef struct Packed:
     uint64_t reach
     bint large
     PyObject* extents  # For a checked kernel, a list of what its pointers may reach. Otherwise NULL.
+
+
+@cython.final
+cdef class Local:
+    cdef readonly size_t nbytes
+    """The bytes that each work-group gets."""
 
 
 @cython.final
@@ -52,6 +73,7 @@ cdef class KernelHandle(Guard):
     cdef KernelHandle stand_in  # An untouched twin, for the launches that blocks kept before it was shared.
     cdef Slot* slots
     cdef Py_ssize_t count
+    cdef bint plain  # It isn't checked, and takes only buffers, local memory, integers, floats and doubles.
     cdef uint64_t local_room
     cdef uint64_t max_group_size
     cdef uint64_t max_group_shape[3]
@@ -67,3 +89,43 @@ cdef int pack_arguments(
 ) except -1
 cdef void unpack(Packed* packed) noexcept
 cdef object refusal(KernelHandle handle, str problem)
+
+
+cdef inline bint pack_plain_number(const Slot* slot, PyObject* value, Argument* argument) noexcept:
+    # Packs the commonest numbers without running Python code. Any other, right or wrong, gives False.
+    cdef int64_t integer
+    cdef double number
+    cdef float single
+    if slot.takes == INTEGER:
+        if PyLong_CheckExact(<object>value):
+            if not read_integer(value, &integer):
+                return False
+        elif <PyObject*>value.ob_type == <PyObject*>INT32:
+            integer = (<int32_t*>(value + 1))[0]
+        else:
+            return False
+        argument.word = integer
+        return slot.lowest <= integer <= slot.highest
+    if <PyObject*>value.ob_type == <PyObject*>FLOAT32:
+        number = (<float*>(value + 1))[0]
+    elif PyFloat_Check(<object>value):
+        number = PyFloat_AS_DOUBLE(<object>value)
+    else:
+        return False
+    if slot.takes == DOUBLE:
+        memcpy(&argument.word, &number, 8)
+        return True
+    single = <float>number
+    memcpy(&argument.word, &single, 4)
+    return fabs(number) <= FLT_MAX
+
+
+cdef inline bint is_plain_buffer(KernelHandle handle, const Slot* slot, Buffer buffer) noexcept:
+    # This says whether the buffer suits the parameter, with nothing to refuse or to warn of.
+    return not (
+        buffer.scope is not handle.scope
+        or not buffer.reach & handle.reach
+        or not buffer.element & slot.elements
+        or buffer.readonly & slot.may_write
+        or ((<NativeMemory>buffer.native).address + buffer.offset) & slot.misalignment
+    )

@@ -6,10 +6,7 @@ from typing import SupportsIndex, final, overload
 
 from numpy.typing import DTypeLike
 
-from l0py.backends._interface import (
-    NativeKernel,
-    NativeModule,
-)
+from l0py.backends._interface import NativeKernel, NativeModule
 from l0py.core._resource import ContextScope, Guard
 from l0py.core.device._device import Device
 from l0py.core.memory._elements import Shape

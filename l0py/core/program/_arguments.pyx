@@ -1,13 +1,10 @@
 """Checks a launch's arguments against the kernel's signature, and packs them for a back end."""
 
 cimport cython
-from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
-from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.long cimport PyLong_CheckExact
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
-from libc.float cimport FLT_MAX
-from libc.math cimport fabs
-from libc.stdint cimport INT64_MAX, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from l0py.backends._interface cimport (
@@ -46,7 +43,8 @@ if TYPE_CHECKING:
     from l0py.properties import KernelProperties
     from l0py.spirv import Signature
 
-cdef object np_float32 = np.float32, np_integer = np.integer, pack_argument = None, pointer_use = None
+FLOAT32, INT32 = np.float32, np.int32
+cdef object np_integer = np.integer, pack_argument = None, pointer_use = None
 
 # In an update, it stands for a value or an image that is filled in after the packing.
 KEPT: object = object()
@@ -58,9 +56,6 @@ cdef class Local:
 
     `Local(count, dtype)` has room for that many elements, or that shape. `Local(nbytes)` counts bytes.
     """
-
-    cdef readonly size_t nbytes
-    """The bytes that each work-group gets."""
 
     if False:  # For the stub only.
         @overload
@@ -132,8 +127,10 @@ cdef class KernelHandle(Guard):
         self.slots = <Slot*>PyMem_Calloc(self.count, sizeof(Slot))
         if not self.slots:
             raise MemoryError
+        self.plain = checker is None
         for parameter in signature.parameters:
             describe_slot(self.slots + <size_t>parameter.index, parameter)
+            self.plain &= self.slots[parameter.index].takes not in (VALUE, OBJECT)
             # A checked kernel reports a write to a read-only buffer, so the launch needn't warn of one.
             self.slots[parameter.index].may_write &= checker is None
 
@@ -322,38 +319,13 @@ cdef int pack_object(KernelHandle handle, Py_ssize_t index, value, Packed* packe
 
 
 cdef bint pack_number(const Slot* slot, value, Argument* argument) except -1:
-    """For other modules, into which nothing can be inlined."""
-    return pack_usual_number(slot, value, argument)
-
-
-cdef inline bint pack_usual_number(const Slot* slot, value, Argument* argument) except -1:
-    """The usual cases. It says False for any other, right or wrong."""
-    cdef int overflow = 0
-    cdef int64_t integer
-    cdef double number
-    cdef float single
-    if slot.takes == INTEGER:
-        if not PyLong_CheckExact(value):
-            if not isinstance(value, np_integer):
-                return False
-            value = operator.index(value)
-        integer = PyLong_AsLongLongAndOverflow(value, &overflow)
-        argument.word = integer
-        return not overflow and slot.lowest <= integer <= slot.highest
-    if PyFloat_Check(value):
-        number = PyFloat_AS_DOUBLE(value)
-    elif type(value) is np_float32 or PyLong_CheckExact(value) and -2 ** 24 < value < 2 ** 24:
-        number = value
-    else:
-        return False
-    if slot.takes == DOUBLE:
-        memcpy(&argument.word, &number, 8)
-        return True
-    if not fabs(number) <= FLT_MAX:
-        return False
-    single = <float>number
-    memcpy(&argument.word, &single, 4)
-    return True
+    """Packs a plain number, any NumPy integer, or a small int for a float. Any other value gives False."""
+    if slot.takes != INTEGER:
+        if PyLong_CheckExact(value) and -2 ** 24 < value < 2 ** 24:
+            value = float(value)
+    elif not PyLong_CheckExact(value) and isinstance(value, np_integer):
+        value = operator.index(value)
+    return pack_plain_number(slot, <PyObject*>value, argument)
 
 
 cdef int pack_arguments(
@@ -382,17 +354,9 @@ cdef int pack_arguments(
             argument.kind = POINTER
             if value is None:
                 continue
-            if type(value) is not Buffer:
+            if type(value) is not Buffer or not is_plain_buffer(handle, slot, <Buffer>value):
                 check_buffer(handle, i, value, packed)
             buffer = <Buffer>value
-            if (
-                buffer.scope is not handle.scope
-                or not buffer.reach & handle.reach
-                or not buffer.element & slot.elements
-                or buffer.readonly & slot.may_write
-                or ((<NativeMemory>buffer.native).address + buffer.offset) & slot.misalignment
-            ):
-                check_buffer(handle, i, value, packed)
             own(argument, buffer.native)
             argument.word = buffer.offset
             packed.reach &= buffer.reach
@@ -410,7 +374,9 @@ cdef int pack_arguments(
                 (<list>packed.extents).append((i, argument.size))
         elif slot.takes == OBJECT:
             pack_object(handle, i, value, packed)
-        elif slot.takes == VALUE or not pack_usual_number(slot, value, argument):
+        elif slot.takes == VALUE or not (
+            pack_plain_number(slot, values[i], argument) or pack_number(slot, value, argument)
+        ):
             argument.word = 0
             pack_value(handle, i, value, packed)
     if local > handle.local_room:

@@ -9,6 +9,7 @@ from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from l0py.backends._interface cimport Argument, Launch
+from l0py.backends._locks cimport CORE, add_one, lock_until_return
 from l0py.core.program._arguments cimport KernelHandle, Packed, pack_arguments, refusal, unpack
 from l0py.core.memory._buffer cimport Buffer
 from l0py.core._resource cimport Resource, acquire, release
@@ -32,6 +33,12 @@ if TYPE_CHECKING:
     from l0py.spirv import Signature
 
     _Sizes: TypeAlias = int | np.integer[Any] | Sequence[int]
+
+
+cdef enum:
+    OWN_HANDLE_AFTER = 256  # After so many launches of one bound kernel, a new handle pays for itself.
+
+cdef uint64_t last_identity = 0
 
 
 cdef tuple triple(const uint64_t* sizes):
@@ -161,22 +168,6 @@ cdef int pack_counts(KernelHandle handle, Buffer counts, Packed* packed) except 
     return 0
 
 
-cdef inline bint pack_plain_sizes(KernelHandle handle, groups, group_size, Launch* launch) noexcept:
-    """The usual case: two integers, whose product fits in 32 bits. It says False for any other."""
-    cdef int overflow
-    if not PyLong_CheckExact(groups) or not PyLong_CheckExact(group_size) or handle.required[0]:
-        return False
-    cdef uint64_t count = PyLong_AsLongLongAndOverflow(groups, &overflow)
-    cdef uint64_t size = PyLong_AsLongLongAndOverflow(group_size, &overflow)
-    launch.groups[0], launch.groups[1], launch.groups[2] = count, 1, 1
-    launch.group_size[0], launch.group_size[1], launch.group_size[2] = size, 1, 1
-    return (
-        0 < count <= min(handle.max_groups[0], <uint64_t>UINT32_MAX)
-        and 0 < size <= min(handle.max_group_size, handle.max_group_shape[0])
-        and count * size <= UINT32_MAX
-    )
-
-
 cdef int pack_sizes(
     KernelHandle handle, groups, global_size, group_size, bint round_up, Packed* packed
 ) except -1:
@@ -299,18 +290,15 @@ cdef KernelHandle prepare(
         if handle.large is None:
             handle.large = handle.make_large()
         handle = handle.large
-    cdef bint round_up = <object>options.round_up is not None and <object>options.round_up
-    if <object>options.global_size is not None or round_up or not pack_plain_sizes(
-        handle, <object>options.groups, <object>options.group_size, &packed.launch
-    ):
+    if not pack_plain_sizes(handle, options, &packed.launch):
         pack_sizes(
-            handle, <object>options.groups, <object>options.global_size, <object>options.group_size, round_up,
-            packed,
+            handle, <object>options.groups, <object>options.global_size, <object>options.group_size,
+            <object>options.round_up, packed,
         )
         check_global_size(handle, &packed.launch)
     if <object>options.global_offset is not None:
         pack_offset(handle, <object>options.global_offset, &packed.launch)
-    if <object>options.cooperative:
+    if options.cooperative != NONE and <object>options.cooperative:
         check_cooperative(handle, &packed.launch)
     return handle
 
@@ -322,14 +310,6 @@ cdef class Binding:
     def __dealloc__(self):
         unpack(&self.packed)
         PyMem_Free(self.packed.launch.arguments)
-
-    cdef int take_own_handle(self) except -1:
-        """On a handle of its own, its arguments stay set whatever else is launched in between."""
-        cdef KernelHandle handle = self.kernel_handle
-        # A driver gives each handle its own private memory for the whole device.
-        if not handle.properties.private_memory_size:
-            self.kernel_handle = handle.make_twin()
-        return 0
 
 
 cdef Binding bind(
@@ -361,18 +341,39 @@ cdef object share(KernelHandle handle):
     return handle.native.handle
 
 
+cdef void settle(BoundKernel bound) noexcept:
+    lock_until_return(<PyObject*>bound)
+    bound.settled = True
+
+
 @cython.final
 cdef class BoundKernel(Resource):
     """A kernel with checked arguments and sizes, for `launch(bound)`. It comes from `Kernel.bind`."""
 
+    cdef int count_launch(self, Binding binding) except -1:
+        """Gives a much-used binding a kernel handle of its own, on which its arguments stay set."""
+        cdef KernelHandle handle = binding.kernel_handle
+        cdef const Launch* launch = &binding.packed.launch
+        self.launches += 1
+        if self.launches != OWN_HANDLE_AFTER:
+            return 0
+        # A driver gives each handle its own private memory for the whole device.
+        if not handle.properties.private_memory_size:
+            binding.kernel_handle = handle.make_twin()
+        if handle.plain and launch.groups[0] and not launch.cooperative and not launch.has_offset:
+            settle(self)
+        return 0
+
     def close(self) -> None:
         """Gives up this claim on the kernel and its arguments."""
+        lock_until_return(CORE)
         Resource.close(self)
         self.binding = self.kernel_handle = None
 
     @property
     def handle(self) -> int:
         """The driver's handle of the kernel, as an integer."""
+        lock_until_return(CORE)
         self.open_native()
         return share(self.kernel_handle)
 
@@ -389,12 +390,14 @@ cdef class Kernel(Resource):
     device: Device
 
     cdef KernelHandle open(self):
+        lock_until_return(CORE)
         self.open_native()
         return self.kernel_handle
 
     @property
     def handle(self) -> int:
         """The driver's handle, as an integer. From then on, every launch sets all the arguments anew."""
+        lock_until_return(CORE)
         return share(self.open())
 
     @property
@@ -414,16 +417,19 @@ cdef class Kernel(Resource):
         cooperative: bool = False,
     ) -> BoundKernel:
         """Checks a launch once, for any number of `launch(bound)`. The result holds its buffers."""
+        lock_until_return(CORE)
         cdef Binding binding = bind(
             self.open(), args, groups, global_size, group_size, uses, cooperative, round_up, global_offset
         )
         cdef BoundKernel bound = BoundKernel.__new__(BoundKernel)
+        binding.packed.launch.identity = add_one(&last_identity)
         bound.adopt(binding.kernel_handle.native, binding.kernel_handle.scope, binding.packed.reach)
         bound.binding, bound.kernel_handle = binding, binding.kernel_handle
         return bound
 
     def suggest_group_size(self, global_size: _Sizes, *, round_up: bool = False) -> tuple[int, int, int]:
         """The group size, as x, y, z, that a launch with these arguments and no `group_size` uses."""
+        lock_until_return(CORE)
         cdef Packed packed
         memset(&packed, 0, sizeof(packed))
         pack_sizes(self.open(), None, global_size, None, round_up, &packed)
@@ -431,6 +437,7 @@ cdef class Kernel(Resource):
 
     def max_cooperative_groups(self, *args: object, group_size: _Sizes | None = None) -> int:
         """The most groups that a cooperative launch with these arguments can have."""
+        lock_until_return(CORE)
         cdef Binding binding = bind(self.open(), args, 1, None, group_size, None, False, False, None)
         return resident_groups(binding.kernel_handle, &binding.packed.launch)
 
@@ -465,6 +472,7 @@ cdef class Kernel(Resource):
 
     def close(self) -> None:
         """Gives up this claim, without waiting. Work and bound launches keep the kernel."""
+        lock_until_return(CORE)
         Resource.close(self)
         self.kernel_handle = None
 

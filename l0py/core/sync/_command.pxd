@@ -3,7 +3,7 @@ from cpython.set cimport PySet_Add
 from libc.stdint cimport uint64_t
 
 from l0py.backends._interface cimport Native, NativeEvent, NativeList
-from l0py.core._resource cimport ContextScope, Guard, pthread_self
+from l0py.core._resource cimport ContextScope, Guard, release, try_acquire
 from l0py.core.sync._native_events cimport EventLease, EventPool
 from l0py.core.sync._rules cimport SignalRow
 
@@ -65,10 +65,19 @@ cdef class CommandSink(Guard):
     cdef int begin(self) except -1
 
 
-cdef inline bint begin_at_once(CommandSink sink) noexcept:
-    # What sink.begin() comes to if nothing stands in the way.
-    if sink.owner or sink.diverted or sink.batch is None or sink.position >= sink.limit:
+cdef inline bint acquire_if_ready(CommandSink sink) noexcept:
+    # Takes the guard if it is free and a command without events can go straight to the driver.
+    if not try_acquire(sink):
         return False
-    sink.owner = pthread_self()
-    sink.position += 1
+    if sink.diverted or sink.batch is None or sink.position >= sink.limit:
+        release(sink)
+        return False
     return True
+
+
+cdef inline int begin_command(CommandSink sink) except -1:
+    # This is `sink.begin()`, without the call when nothing stands in the way.
+    if not acquire_if_ready(sink):
+        return sink.begin()
+    sink.position += 1
+    return 0

@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from l0py.backends._interface cimport NativeEvent, NativeList
+from l0py.backends._locks cimport add_one
 from l0py.core._resource cimport Guard
 from l0py.core.sync._rules cimport SignalRow
 
@@ -14,9 +15,7 @@ cdef class Holdings:
     """Keeps the native objects that some commands use alive. Adding one again costs a comparison."""
 
     def __cinit__(self):
-        global last_serial
-        last_serial += 1
-        self.serial = last_serial
+        self.serial = add_one(&last_serial)
 
 
 @cython.final

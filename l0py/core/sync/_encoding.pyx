@@ -50,7 +50,7 @@ cdef NativeEvent own_event(Step step, EventPool pool):
     return None if step.lease is None else step.lease.native
 
 
-cdef NativeEvent awaited_event(Step step, Signal signal):
+cdef inline EventLease awaited_event(Step step, Signal signal):
     """The native event that the step must wait for on account of this signal, or None.
 
     It makes no difference whether the signal has come, so the driver gets the same commands at any timing.
@@ -64,21 +64,21 @@ cdef NativeEvent awaited_event(Step step, Signal signal):
     if lease is None and (source is not None or not signal.given):
         # The wait is handed over ahead of its signal. Whoever gives that will find this native event.
         lease = signal.carrier = step.timeline.schedule.pool.lease(True)
-    return None if lease is None else lease.native
+    return lease
 
 
 cdef int append_to_list(Timeline timeline, Step step) except -1:
     """Appends the step to an immediate list, whose guard the caller holds."""
     cdef tuple wait = step.shared_waits or ()
-    cdef NativeEvent native
-    if step.waits and len(step.waits) == 1:
-        native = awaited_event(step, step.waits[0])
-        if native is not None:
-            wait += (native,)
+    cdef EventLease lease
+    if len(step.waits) == 1 and not wait:
+        lease = awaited_event(step, step.waits[0])
+        if lease is not None:
+            wait = lease.pooled.alone
     elif step.waits:
-        natives = [awaited_event(step, signal) for signal in step.waits]
-        wait += tuple([each for each in natives if each is not None])
-    native = own_event(step, timeline.schedule.pool)
+        leases = [awaited_event(step, signal) for signal in step.waits]
+        wait += tuple([lease.native for lease in leases if lease is not None])
+    cdef NativeEvent native = own_event(step, timeline.schedule.pool)
     return step.command.encode(timeline.native, native, wait)
 
 
@@ -102,7 +102,7 @@ cdef tuple native_lists(Timeline timeline, list steps):
     cdef list natives = [], piece = [], key = [], inner, outer
     cdef Command command
     cdef Signal signal
-    cdef NativeEvent native
+    cdef EventLease lease
     for step in steps:
         command = step.command
         if command.in_whole_list:
@@ -110,10 +110,10 @@ cdef tuple native_lists(Timeline timeline, list steps):
             continue
         inner, outer = list(step.shared_waits or ()), []
         for signal in step.waits or ():
-            native = awaited_event(step, signal)
-            if native is not None:
+            lease = awaited_event(step, signal)
+            if lease is not None:
                 is_inner = signal.source is not None and signal.source.lane is step.lane
-                (inner if is_inner else outer).append(native)
+                (inner if is_inner else outer).append(lease.native)
         whole = command.whole_list()
         if piece and (outer or whole is not None or command.list_serial != (<Command>piece[0]).list_serial):
             natives.append(encoded_piece(timeline, piece, key))

@@ -6,6 +6,7 @@ from libc.stdint cimport uint64_t
 from libc.stdio cimport fflush, stdout
 
 from l0py.backends._interface cimport NativeEvent
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.core._resource cimport ContextScope, Resource, deadline_after, keep_waiting, next_slice, usable
 from l0py.core.sync._command cimport EventState
 from l0py.core.sync._native_events cimport EventLease
@@ -216,11 +217,13 @@ cdef class Event(Resource):
 
     def close(self) -> None:
         """Gives up this claim, without waiting. Work that uses the event keeps it."""
+        lock_until_return(CORE)
         Resource.close(self)
-        self.state = None
+        self.state = self.alone = None
 
     def wait(self, timeout: float | None = None) -> None:
         """Blocks for the latest signal, or else the next. Raises WaitTimeoutError after `timeout` seconds."""
+        lock_until_return(CORE)
         cdef double deadline = deadline_after(timeout)
         cdef EventState state = open_state(self)
         cdef ContextScope scope = self.scope
@@ -231,6 +234,7 @@ cdef class Event(Resource):
     @property
     def done(self) -> bool:
         """Whether `wait` would return at once."""
+        lock_until_return(CORE)
         cdef EventState state = open_state(self)
         cdef ContextScope scope = self.scope
         if not is_signalled(scope, state):
@@ -240,27 +244,32 @@ cdef class Event(Resource):
 
     def signal(self) -> None:
         """Gives a signal from the host. It goes to the oldest waits that lack one, if there are any."""
+        lock_until_return(CORE)
         change(self, True)
 
     def reset(self) -> None:
         """Makes later waits wait for a new signal. It is an error while a command's wait lacks its signal."""
+        lock_until_return(CORE)
         change(self, False)
 
     @property
     def duration(self) -> float:
         """The device's seconds for the command that gave the latest signal, which this waits for."""
+        lock_until_return(CORE)
         lease, device = timing(self)
         return (<EventLease>lease).native.duration(device)
 
     @property
     def start_time(self) -> float:
         """When that command began, in seconds on its device's own clock."""
+        lock_until_return(CORE)
         lease, device = timing(self)
         return (<EventLease>lease).native.start_time(device)
 
     @property
     def handle(self) -> int:
         """The driver's handle, as an integer. From then on, the event is that one native event, as in C."""
+        lock_until_return(CORE)
         cdef EventState state = open_state(self)
         cdef Schedule schedule = self.scope.schedule
         if state.shared is None:
@@ -278,5 +287,6 @@ def new_event(ContextScope scope, bint timestamp) -> Event:
     cdef Event event = Event.__new__(Event)
     event.adopt(schedule.context, scope, <uint64_t>-1)
     event.state = EventState(schedule.next_name("event"))
+    event.alone = (event.state,)
     event.timestamp = event.state.timestamp = timestamp
     return event

@@ -9,6 +9,7 @@ cimport cython
 from libc.math cimport INFINITY
 
 from l0py.backends._interface cimport NativeEvent, NativeList
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.core._resource cimport Resource, deadline_after, usable
 from l0py.core.sync._command cimport Command, EventState
 from l0py.core.sync._schedule cimport Schedule
@@ -71,6 +72,7 @@ cdef class Fence(Resource):
 
     def wait(self, timeout: float | None = None) -> None:
         """Blocks until the lists have finished. Raises WaitTimeoutError after `timeout` seconds."""
+        lock_until_return(CORE)
         cdef double deadline = deadline_after(timeout)
         scope = self.scope
         cdef Work work = self.submitted_work(deadline)
@@ -81,6 +83,7 @@ cdef class Fence(Resource):
     @property
     def done(self) -> bool:
         """Whether the lists have finished."""
+        lock_until_return(CORE)
         scope = self.scope
         if self.is_held():
             return False
@@ -93,6 +96,7 @@ cdef class Fence(Resource):
     @property
     def handle(self) -> int:
         """The driver's handle, as an integer. If the lists are held, the driver gets them now."""
+        lock_until_return(CORE)
         cdef Step step = self.step
         cdef Timeline timeline = step.timeline if self.is_held() else None
         if timeline is not None:
@@ -104,5 +108,6 @@ cdef class Fence(Resource):
 
     def close(self) -> None:
         """Gives up this claim, without waiting."""
+        lock_until_return(CORE)
         Resource.close(self)
         self.work = self.step = self.event = None

@@ -4,7 +4,8 @@ from libc.math cimport INFINITY
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport Native
-from l0py.core._resource cimport ContextScope, deadline_after, usable
+from l0py.backends._locks cimport CORE, lock_until_return
+from l0py.core._resource cimport ContextScope, deadline_after, release, try_acquire, usable
 from l0py.core.sync cimport _timeline
 from l0py.core.sync._schedule cimport Schedule
 from l0py.core.sync._timeline cimport Step, Timeline, Work, raise_again, raise_faults, retire
@@ -31,6 +32,7 @@ cdef Py_ssize_t sweeps_due = 0
 
 def abandon(Timeline timeline) -> None:
     """Notes that the timeline's list or queue is closed, so that no later command will end its open work."""
+    lock_until_return(CORE)
     timeline.abandoned = True
     timeline.schedule.shared_timelines.pop(timeline, None)
     sweep(timeline, True)
@@ -38,6 +40,7 @@ def abandon(Timeline timeline) -> None:
 
 def throttle_abandoned() -> None:
     """Bounds the work in flight for a program that drops each queue or list once it has submitted to it."""
+    lock_until_return(CORE)
     cdef Timeline timeline
     if len(_timeline.active) > MOST_ABANDONED:
         for timeline in [timeline for timeline in list(_timeline.active) if timeline.abandoned][
@@ -70,14 +73,19 @@ cdef int sweep(Timeline timeline, bint seal) except -1:
             work.seal()
         timeline.poll()
     except Error:
-        while timeline.scope.root.lost and timeline.last is not None and not timeline.owner:
+        # This retires the open work too, which only the holder of the guard may touch.
+        while timeline.scope.root.lost and timeline.last is not None and try_acquire(timeline):
             work = timeline.last
-            retire(work)
+            try:
+                retire(work)
+            finally:
+                release(timeline)
     return 0
 
 
 def collect(bint seal=False) -> None:
     """Lets go of finished work. With `seal`, open work gets a fence, so that a later call can let it go."""
+    lock_until_return(CORE)
     for timeline in list(_timeline.active):
         sweep(timeline, seal)
 
@@ -87,6 +95,7 @@ def collect_in_turn() -> bool:
 
     With many busy lists, only some calls sweep them, so that a call's share of the cost stays bounded.
     """
+    lock_until_return(CORE)
     global sweeps_due
     sweeps_due += SWEEPS_PER_CALL
     if sweeps_due < len(_timeline.active):
@@ -98,6 +107,7 @@ def collect_in_turn() -> bool:
 
 def with_room(allocate: Callable[..., _T], *arguments: object) -> _T:
     """Calls `allocate`, and again after work in flight has ended, which may hold dropped memory."""
+    lock_until_return(CORE)
     try:
         return allocate(*arguments)
     except OutOfMemoryError:
@@ -112,6 +122,7 @@ def wait_for_users(
     tuple natives: tuple[Native, ...], ContextScope scope, timeout: float | None
 ) -> float | None:
     """Waits for every command so far that uses one of the objects. Returns what is left of `timeout`."""
+    lock_until_return(CORE)
     cdef double deadline = deadline_after(timeout)
     cdef Schedule schedule = scope.schedule
     cdef Native native
@@ -135,6 +146,7 @@ def wait_for_users(
 
 def wait_for_context(ContextScope scope, timeout: float | None) -> None:
     """Waits for every command so far. Raises, once, if the driver has refused a held one."""
+    lock_until_return(CORE)
     cdef double deadline = deadline_after(timeout)
     cdef Schedule schedule = scope.schedule
     cdef Timeline timeline
@@ -155,12 +167,14 @@ def set_trace(list records: list[Any] | None) -> list[Any] | None:
 
     Each finished command adds (category, name, details, native device, lane, start, duration) to the list.
     """
+    lock_until_return(CORE)
     previous, _timeline.trace = _timeline.trace, records
     return previous
 
 
 def wait_for_traced(timeout: float | None) -> None:
     """Waits for the work that has yet to report to the trace, except where it might never finish."""
+    lock_until_return(CORE)
     cdef double deadline = deadline_after(timeout)
     cdef Timeline timeline
     cdef Work work
@@ -174,5 +188,6 @@ def wait_for_traced(timeout: float | None) -> None:
 
 @atexit.register
 def _leak_from_now_on():
+    lock_until_return(CORE)
     collect()
     _process.start_leaking(bool(_timeline.active))

@@ -8,8 +8,17 @@ cdef class EventPool
 
 @cython.final
 @cython.no_gc
+cdef class PooledEvent:
+    cdef NativeEvent native
+    cdef tuple alone  # `native` as a back end takes the events to wait for, so that a wait makes no tuple.
+    cdef PooledEvent next_spare
+
+
+@cython.final
+@cython.no_gc
 cdef class EventLease:
     cdef NativeEvent native
+    cdef PooledEvent pooled
     cdef EventPool pool  # None once the event's handle has been given out, as it is then never reused.
     cdef bint timestamp
 
@@ -18,6 +27,9 @@ cdef class EventLease:
 @cython.no_gc
 cdef class EventPool:
     cdef NativeContext context
-    cdef tuple spare  # Unsignalled events without timestamps, and with them.
+    # These are two stacks of unsignalled events, linked through `next_spare`.
+    cdef PooledEvent spare
+    cdef PooledEvent spare_with_timestamp
+    cdef size_t spare_count
 
     cdef EventLease lease(self, bint timestamp)

@@ -6,6 +6,10 @@ from typing import final
 from l0py.backends._interface import NativeContext
 
 @final
+class PooledEvent:
+    """A native event, with what it keeps from one lease to the next."""
+
+@final
 class EventLease:
     """The use of a native event for one signal.
 

@@ -53,14 +53,33 @@ cdef class Node:
     cdef list ahead  # Held commands of its lane through which it is behind a wait, or None.
 
 
+@cython.no_gc
+cdef class Change:
+    cdef Node node
+    cdef tuple waited_rows
+    cdef list predecessors
+    cdef Node old_gate
+    cdef dict old_loose
+    cdef SignalRow row  # The event that the node signals or resets.
+    cdef Signal old_current
+    cdef Signal given  # The node forgets it once it has finished, which can be before the commit.
+    cdef Py_ssize_t answered  # The place in `row.lacking` that its signal had, or -1.
+
+
+@cython.final
+@cython.no_gc
+cdef class Journal(Change):
+    cdef list later  # The changes after the first, or None.
+
+
 @cython.final
 cdef class Ledger:
-    cdef list journal
+    cdef Journal journal
     cdef list released
 
-    cdef list begin(self)
+    cdef Journal begin(self)
     cdef int add(self, Node node, tuple waits, SignalRow reset, SignalRow signal) except -1
-    cdef list begin_on_host(self, Node node, SignalRow reset, SignalRow signal)
-    cdef bint undo(self, list journal) except -1
+    cdef Journal begin_on_host(self, Node node, SignalRow reset, SignalRow signal)
+    cdef bint undo(self, Journal journal) except -1
     cdef int commit(self) except -1
     cdef int release_nodes(self) except -1

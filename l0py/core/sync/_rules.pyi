@@ -35,9 +35,13 @@ class Lane:
 class Node:
     """A command, or a signal from the host."""
 
-@final
+@disjoint_base
 class Change:
-    """What adding a node changed, so that it can be undone."""
+    """What adding a node changed, so that it can be undone. It lives no longer than its call."""
+
+@final
+class Journal(Change):
+    """The changes of one call. Most calls add a single node, so the journal is itself the first change."""
 
 @final
 class Ledger:

@@ -47,20 +47,29 @@ cdef class Node:
     """A command, or a signal from the host."""
 
 
-@cython.final
-@cython.freelist(16)
+@cython.no_gc
 cdef class Change:
-    """What adding a node changed, so that it can be undone."""
+    """What adding a node changed, so that it can be undone. It lives no longer than its call."""
 
-    cdef Node node
-    cdef tuple waited_rows
-    cdef list predecessors
-    cdef Node old_gate
-    cdef dict old_loose
-    cdef SignalRow row  # The event that the node signals or resets.
-    cdef Signal old_current
-    cdef Signal given  # The node forgets it once it has finished, which can be before the commit.
-    cdef Py_ssize_t answered  # The place in `row.lacking` that its signal had, or -1.
+
+@cython.final
+@cython.no_gc
+cdef class Journal(Change):
+    """The changes of one call. Most calls add a single node, so the journal is itself the first change."""
+
+
+cdef inline Change next_change(Journal journal):
+    if journal.node is None:
+        return journal
+    cdef Change change = Change.__new__(Change)
+    if journal.later is None:
+        journal.later = []
+    journal.later.append(change)
+    return change
+
+
+cdef inline list changes_in(Journal journal):
+    return [] if journal.node is None else [journal, *(journal.later or ())]
 
 
 @cython.final
@@ -74,18 +83,17 @@ cdef class Ledger:
     def __cinit__(self):
         self.released = []
 
-    cdef list begin(self):
+    cdef Journal begin(self):
         """Starts a call's journal. A call that it interrupts, as a finalizer can, is committed first."""
         self.commit()
-        self.journal = []
+        self.journal = Journal.__new__(Journal)
         return self.journal
 
     cdef int add(self, Node node, tuple waits, SignalRow reset, SignalRow signal) except -1:
         """Adds a command that waits for some events, and then resets or signals one. Raises by rule 5."""
-        cdef Change change = Change.__new__(Change)
+        cdef Change change = next_change(self.journal)
         cdef Lane lane = node.lane
         change.node, change.waited_rows, change.answered = node, waits, -1
-        self.journal.append(change)
         if len(waits) == 1:
             node.waits = (await_signal(node, waits[0]),)
         else:
@@ -99,7 +107,7 @@ cdef class Ledger:
             give(node, signal, change)
         return 0
 
-    cdef list begin_on_host(self, Node node, SignalRow reset, SignalRow signal):
+    cdef Journal begin_on_host(self, Node node, SignalRow reset, SignalRow signal):
         """Starts the journal of a reset or a signal from the host, and adds it. Raises by rule 5."""
         if reset is not None and reset.lacking:
             raise ArgumentError(
@@ -115,21 +123,23 @@ cdef class Ledger:
             resume_collector(collecting)
         return journal
 
-    cdef bint undo(self, list journal) except -1:
+    cdef bint undo(self, Journal journal) except -1:
         """Takes back a call's nodes. Returns False if it is too late, since they were committed."""
         if journal is not self.journal:
             return False
         cdef bint collecting = pause_collector()
         try:
             self.journal = None
-            for change in reversed(journal):
+            for change in reversed(changes_in(journal)):
                 revert(change)
         finally:
             resume_collector(collecting)
         return True
 
     cdef int commit(self) except -1:
-        if self.journal is None:
+        cdef Journal journal = self.journal
+        if journal is None or journal.later is None and (journal.given is None or not journal.given.waiters):
+            self.journal = None  # The call gave no signal that a command waits for, so it releases nothing.
             return 0
         cdef bint collecting = pause_collector()
         try:
@@ -138,13 +148,11 @@ cdef class Ledger:
             resume_collector(collecting)
 
     cdef int release_nodes(self) except -1:
-        cdef list journal = self.journal, free = None
+        cdef list changes = changes_in(self.journal), free = None
         cdef Change change
         cdef Node node
-        if journal is None:
-            return 0
         self.journal = None
-        for change in journal:
+        for change in changes:
             if not change.node.held and change.given is not None:
                 free = unblock(change.given.waiters, free)
                 change.given.waiters = None

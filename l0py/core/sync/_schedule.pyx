@@ -3,6 +3,7 @@
 cimport cython
 
 from l0py.backends._interface cimport NativeContext
+from l0py.backends._locks cimport CORE, lock_until_return
 from l0py.core._resource cimport Guard, keep_waiting, next_slice, refuse_reentry
 from l0py.core.sync._native_events cimport EventPool
 from l0py.core.sync._rules cimport Ledger
@@ -27,6 +28,7 @@ cdef class Schedule(Guard):
 
     cpdef str next_name(self, str kind):
         """A name such as `event 3`, by which messages tell the context's objects apart."""
+        lock_until_return(CORE)
         number = self.counts[kind] = self.counts.get(kind, 0) + 1
         return f"{kind} {number}"
 

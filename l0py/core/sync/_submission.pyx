@@ -24,7 +24,7 @@ from l0py.core.sync cimport _shared, _timeline
 from l0py.core.sync._command cimport Command, EventState
 from l0py.core.sync._encoding cimport append_to_list, native_lists, rehearse
 from l0py.core.sync._native_events cimport EventLease
-from l0py.core.sync._rules cimport Lane, Node, Signal, pause_collector, resume_collector
+from l0py.core.sync._rules cimport Journal, Lane, Node, Signal, pause_collector, resume_collector
 from l0py.core.sync._schedule cimport Schedule
 from l0py.core.sync._shared cimport SharedEvent
 from l0py.core.sync._timeline cimport Step, Timeline, raise_again
@@ -51,7 +51,8 @@ cdef int leave(Schedule schedule, bint outermost) except -1:
             submit_released(schedule)
     finally:
         release(schedule)
-        schedule.wake()
+        if schedule.sleepers:
+            schedule.wake()
     return 0
 
 
@@ -70,8 +71,8 @@ cdef Step new_step(Timeline timeline, Command command):
 cdef int submit(Timeline timeline, list steps, double deadline) except -1:
     """Appends new steps to the timeline, all of them or none."""
     cdef Schedule schedule = timeline.schedule
-    cdef list commands = [(<Step>step).command for step in steps], to_clear = None
-    cdef list journal = None  # It outlives the guard, as dropping the signals in it can call the driver.
+    cdef list to_clear = None
+    cdef Journal journal = None  # It outlives the guard, as dropping the signals in it can call the driver.
     cdef Step obstacle = None
     cdef bint outermost
     refuse_reentry(timeline)
@@ -82,10 +83,10 @@ cdef int submit(Timeline timeline, list steps, double deadline) except -1:
                 raise_again(timeline.failure)
             if schedule.has_shared_events:
                 to_clear = []
-                obstacle = _shared.obstacle(commands, timeline, to_clear)
+                obstacle = _shared.obstacle(commands_of(steps), timeline, to_clear)
             if obstacle is None:
                 journal = decide(schedule, steps)
-                return carry_out(timeline, commands, steps, journal, to_clear, outermost)
+                return carry_out(timeline, steps, journal, to_clear, outermost)
         finally:
             leave(schedule, outermost)
         _shared.wait_for(obstacle, deadline)
@@ -99,7 +100,8 @@ cdef int submit_behind(Timeline timeline, Command command, Step earlier) except 
     """
     cdef Schedule schedule = timeline.schedule
     cdef Step step = new_step(timeline, command)
-    cdef list steps = [step], journal
+    cdef list steps = [step]
+    cdef Journal journal
     step.lane = Lane(timeline.lane.name)
     refuse_reentry(timeline)
     cdef bint outermost = enter(schedule, INFINITY)
@@ -108,7 +110,7 @@ cdef int submit_behind(Timeline timeline, Command command, Step earlier) except 
         if earlier is not None and earlier.held:
             step.lane.gate = earlier
         journal = decide(schedule, steps)
-        carry_out(timeline, [command], steps, journal, None, outermost)
+        carry_out(timeline, steps, journal, None, outermost)
         if step.held:  # The driver is to get it ahead of the queue's later lists.
             earlier.followers.remove(step)
             earlier.followers.insert(0, step)
@@ -117,10 +119,14 @@ cdef int submit_behind(Timeline timeline, Command command, Step earlier) except 
     return 0
 
 
-cdef list decide(Schedule schedule, list steps):
+cdef list commands_of(list steps):
+    return [(<Step>step).command for step in steps]
+
+
+cdef Journal decide(Schedule schedule, list steps):
     """Adds the steps to the ledger, and returns the journal that can still take them back."""
     cdef bint collecting = pause_collector()
-    cdef list journal = schedule.ledger.begin()
+    cdef Journal journal = schedule.ledger.begin()
     cdef Step step
     cdef Command command
     try:
@@ -156,27 +162,29 @@ cdef inline EventState unless_shared(EventState event):
     return None if event is None or event.shared is not None else event
 
 
-cdef int carry_out(
-    Timeline timeline, list commands, list steps, list journal, list to_clear, bint outermost
-) except -1:
+cdef int carry_out(Timeline timeline, list steps, Journal journal, list to_clear, bint outermost) except -1:
     """Submits the first of a call's steps that aren't held, leaves the others for later, and commits."""
     cdef Schedule schedule = timeline.schedule
     cdef Step step
     cdef SharedEvent event
     cdef list free = not_held(steps), first = None
+    # A step forgets its command when it finishes, which can be before this call returns.
+    cdef Command command = (<Step>steps[0]).command
+    cdef list commands = commands_of(steps) if len(steps) > 1 or schedule.has_shared_events else None
     cdef Py_ssize_t place = len(schedule.ledger.released)
     cdef bint urgent
     try:
-        for event in to_clear or ():
-            event.clear()
-        urgent = is_urgent(timeline, commands, steps)
+        if to_clear is not None:
+            for event in to_clear:
+                event.clear()
+        urgent = is_urgent(timeline, steps)
         if outermost and free and failed_source(free[0]) is None:
-            if not (urgent and schedule.backlog and _shared.may_block(commands)):
+            if not (urgent and schedule.backlog and _shared.may_block(commands_of(steps))):
                 first = free if len(free) == 1 else free[:end_of_run(free, 0)]
         if first is not None:
             give_to_driver(timeline, first)
-        elif timeline.queue is None and commands[0].may_be_refused():
-            rehearse(timeline, commands[0])
+        elif timeline.queue is None and command.may_be_refused():
+            rehearse(timeline, command)
     except BaseException as error:
         if not schedule.ledger.undo(journal):
             for step in steps:
@@ -188,7 +196,7 @@ cdef int carry_out(
                 add_to_backlog(step)
         schedule.ledger.released[place:place] = list(schedule.backlog) if urgent else free
     if schedule.has_shared_events:
-        for step, command in zip(steps, commands):
+        for step, command in zip(steps, commands or [command]):
             _shared.note(step, timeline, command)
     return schedule.ledger.commit()
 
@@ -199,7 +207,7 @@ cdef inline list not_held(list steps):
     return [step for step in steps if not (<Step>step).held]
 
 
-cdef bint is_urgent(Timeline timeline, list commands, list steps) except -1:
+cdef inline bint is_urgent(Timeline timeline, list steps) except -1:
     """Whether a handle that was read makes the driver get a wait of these steps ahead of its signal.
 
     Such a wait blocks its engine. Earlier commands mustn't end up behind it, so they are all handed over.
@@ -211,13 +219,13 @@ cdef bint is_urgent(Timeline timeline, list commands, list steps) except -1:
             timeline.shared or step.command.urgent or has_shared_events and _shared.is_used_by(step.command)
         ):
             return True
-    return has_shared_events and _shared.may_block(commands)
+    return has_shared_events and _shared.may_block(commands_of(steps))
 
 
-cdef list signal_from_host(Schedule schedule, EventState event):
+cdef Journal signal_from_host(Schedule schedule, EventState event):
     """The caller has entered the schedule, and keeps the journal that this returns until it has left."""
     cdef Node node = Node.__new__(Node)
-    cdef list journal = schedule.ledger.begin_on_host(node, None, event)
+    cdef Journal journal = schedule.ledger.begin_on_host(node, None, event)
     cdef EventLease lease = node.gives.carrier
     try:
         if lease is not None:  # The driver already has a wait for it.
@@ -229,9 +237,9 @@ cdef list signal_from_host(Schedule schedule, EventState event):
     return journal
 
 
-cdef list reset_from_host(Schedule schedule, EventState event):
+cdef Journal reset_from_host(Schedule schedule, EventState event):
     """The caller has entered the schedule, and keeps the journal that this returns until it has left."""
-    cdef list journal = schedule.ledger.begin_on_host(Node.__new__(Node), event, None)
+    cdef Journal journal = schedule.ledger.begin_on_host(Node.__new__(Node), event, None)
     schedule.ledger.commit()
     return journal
 
@@ -367,7 +375,7 @@ cdef int append(Timeline timeline, list steps) except -1:
         # A command can take several calls of the driver, so the list may be using its objects all the same.
         remnant = new_step(timeline, step.command)
         remnant.waits, remnant.lease = step.waits, step.lease
-        timeline.attach(remnant)
+        timeline.attach([remnant])
         raise
     add_to_timeline(timeline, steps, None)
     if timeline.in_order and timeline.batch is not None and step.lease is not None:
@@ -380,7 +388,7 @@ cdef int add_to_timeline(Timeline timeline, list steps, NativeFence fence) excep
     try:
         for step in steps:
             accept(step)
-        return timeline.attach(steps[0]) if fence is None else timeline.add_execution(steps, fence)
+        return timeline.attach(steps) if fence is None else timeline.add_execution(steps, fence)
     finally:
         resume_collector(collecting)
 

@@ -80,7 +80,7 @@ cdef class Timeline(CommandSink):
     cdef list works(self)
     cdef Work link(self, Work before)
     cdef Work open_batch(self)
-    cdef int attach(self, Step step) except -1
+    cdef int attach(self, list steps) except -1
     cdef int add_execution(self, list steps, NativeFence fence) except -1
     cdef Work execute_at_once(self, tuple natives, tuple lists, double deadline)
     cdef int mark(self, uint64_t patience) except -1

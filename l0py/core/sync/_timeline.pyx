@@ -15,7 +15,16 @@ from libc.stdint cimport UINT64_MAX, uint64_t
 from libc.stdio cimport fflush, stdout
 
 from l0py.backends._interface cimport Native, NativeFence, NativeQueue
-from l0py.core._resource cimport ContextScope, acquire, await_turn, keep_waiting, next_slice, release, usable
+from l0py.core._resource cimport (
+    ContextScope,
+    acquire,
+    acquire_before,
+    keep_waiting,
+    next_slice,
+    release,
+    try_acquire,
+    usable,
+)
 from l0py.core.sync._command cimport CommandSink, Holdings
 from l0py.core.sync._native_events cimport EventLease
 from l0py.core.sync._rules cimport Lane, Node, Signal
@@ -113,9 +122,7 @@ cdef class Work(Holdings):
         cdef Timeline timeline = self.timeline
         if timeline is None or self.fence is not None:
             return 0
-        if timeline.owner:
-            await_turn(timeline, deadline)
-        acquire(timeline)
+        acquire_before(timeline, deadline)
         try:
             if timeline.batch is self:
                 timeline.mark(patience)
@@ -242,9 +249,9 @@ cdef class Timeline(CommandSink):
             self.batch.natives = natives
         return self.batch
 
-    cdef int attach(self, Step step) except -1:
-        """Takes in a step that was appended to the immediate list. The caller holds the guard."""
-        cdef list steps = [step]
+    cdef int attach(self, list steps) except -1:
+        """Takes in the one step that was appended to the immediate list. The caller holds the guard."""
+        cdef Step step = steps[0]
         cdef Work work
         # Other code can reset a shared event, so that one can't serve as a fence.
         cdef bint is_fence = step.submitted and step.lease is not None and step.lease.pool is not None
@@ -256,8 +263,8 @@ cdef class Timeline(CommandSink):
         else:
             work = self.link(self.batch)
             work.alone = True
-        if work.steps is None:
-            work.steps = steps
+        if work.steps is None:  # Work that has its fence never grows, so it can share the caller's list.
+            work.steps = steps if is_fence else [step]
         else:
             work.steps.append(step)
         step.work = work
@@ -279,9 +286,7 @@ cdef class Timeline(CommandSink):
     cdef Work execute_at_once(self, tuple natives, tuple lists, double deadline):
         """Executes lists without events on a queue that has nothing held, which needs no decision."""
         cdef Work work
-        if self.owner:
-            await_turn(self, deadline)
-        acquire(self)
+        acquire_before(self, deadline)
         try:
             fence = self.queue.execute(natives)
             work = self.link(None)
@@ -311,9 +316,7 @@ cdef class Timeline(CommandSink):
             work = self.execute_at_once((empty,), (), deadline)
             work.natives = natives
             return work
-        if self.owner:
-            await_turn(self, deadline)
-        acquire(self)
+        acquire_before(self, deadline)
         try:
             work = self.open_batch()
             self.mark(next_slice(deadline))
@@ -413,8 +416,7 @@ cdef list retire_on_timeline(Work last, list sources):
             work = following
     if timeline.scope.root.lost:
         return None
-    if timeline.native is not None and not timeline.owner:
-        acquire(timeline)
+    if timeline.native is not None and try_acquire(timeline):
         try:
             timeline.native.tidy()
         finally:
