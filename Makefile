@@ -46,7 +46,8 @@ lint: $(VENV)/.with-dev
 	$(BIN)/python -m tools.stubs --check
 	$(BIN)/mypy
 	$(BIN)/stubtest --concise --mypy-config-file pyproject.toml \
-	    --allowlist tools/stubtest-allowlist.txt --ignore-unused-allowlist $(COMPILED_MODULES)
+	    --allowlist tools/stubtest-allowlist.txt --ignore-unused-allowlist \
+	    l0py.raw $(filter-out l0py.raw.%,$(COMPILED_MODULES))
 
 kernels: $(VENV)/.with-cpu
 	$(BIN)/python tools/build_kernels.py $(ARGS)
@@ -99,9 +100,12 @@ $(VENV)/.site-tools: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --requirement $@.txt
 	touch $@
 
+# Compiling all of PyTorch and SciPy to bytecode takes longer than their tests, which import a small part.
+$(VENV)/.with-peers: PIP_OPTIONS := --no-compile
+
 # Installs the extra that the stem names. An editable install normally compiles everything anew, with a
 # fresh Cython in a temporary folder. With both kept, only the modules whose sources changed are rebuilt.
 $(VENV)/.with-%: $(VENV)/.build-tools setup.py $(EXTENSION_SOURCES)
 	DIST_EXTRA_CONFIG=$(abspath $(VENV))/editable.cfg \
-	    $(BIN)/pip install --quiet --no-build-isolation --editable '.[cpu,$*]'
+	    $(BIN)/pip install --quiet $(PIP_OPTIONS) --no-build-isolation --editable '.[cpu,$*]'
 	touch $@

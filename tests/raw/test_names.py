@@ -1,12 +1,9 @@
 """The Python side has everything that the headers declare, with their values and layouts."""
 
-import os
 import re
-import subprocess
-import sys
 
 import pytest
-from support import ROOT, run_child
+from support import run_child
 
 from l0py.raw import ze, zer, zes, zet
 from l0py.raw._generated.table import TABLE
@@ -93,9 +90,3 @@ def test_importing_l0py_leaves_the_python_side_unloaded_and_importing_that_leave
         from l0py.raw.ze import *
         assert zeInit and "libze_loader" not in open("/proc/self/maps").read()
     """)
-
-
-def test_stubs_describe_the_modules(tmp_path):
-    command = [sys.executable, "-m", "mypy.stubtest", "--concise", "l0py.raw"]
-    command += ["--allowlist", ROOT / "tools/stubtest-allowlist.txt", "--ignore-unused-allowlist"]
-    subprocess.run(command, cwd=tmp_path, env={**os.environ, "MYPYPATH": str(ROOT)}, check=True)
