@@ -40,6 +40,23 @@ def test_threads_launch_one_kernel_on_slices_of_one_buffer(lists):
 
 
 @in_child
+def test_threads_that_share_nothing_lose_no_launch_when_others_wait_for_their_lists():
+    """These launches take no lock but their list's and their kernel's, and the waits reach into both."""
+    ctx = l0py.Context()
+    module = ctx.load_module(kernel_path("arguments"))
+    rows = [[ctx.zeros(8, np.int32) for _ in range(2)] for _ in range(2)]
+    lists = [ctx.immediate_list() for _ in rows]
+    others = [ctx.synchronize, rows[0][0].numpy, lambda: (lists[1].synchronize(), l0py.Context().close())]
+
+    def work(index):
+        add = module.kernel("add")
+        return np.sum([add_in_turn(lists[index], add, rows[index], index) for _ in range(3)], axis=0)
+
+    for sums, own in zip(together(work, 2, meanwhile=others), rows, strict=True):
+        expect(np.array([row.numpy() for row in own]), sums[:, None])
+
+
+@in_child
 def test_reading_a_buffer_waits_for_the_launches_of_every_thread():
     ctx = l0py.Context()
     count, total = ctx.load_module(kernel_path("atomics")).kernel("count"), ctx.zeros(1, np.int32)

@@ -2,7 +2,9 @@
 
 import contextlib
 import gc
+import itertools
 import random
+import threading
 import time
 from functools import partial, wraps
 
@@ -67,6 +69,45 @@ def test_a_launch_that_races_with_close_either_runs_or_is_refused():
     accepted = sum(together(work, 3, meanwhile=closers))
     assert accepted
     expect(total, accepted)
+
+
+@leak_free
+def test_closing_any_part_of_a_repeated_launch_ends_the_loop_and_loses_no_launch():
+    """A repeated launch takes a short path, which holds no references to its arguments."""
+    ctx = l0py.Context()
+    module, queue = ctx.load_module(kernel_path("arguments")), ctx.queue()
+
+    def race(victim, is_bound, make_list):
+        data, add, commands = ctx.zeros(8, np.int32), module.kernel("add"), make_list()
+        view, warm = data[:], threading.Event()
+        bound = add.bind(view, 1, global_size=8)
+
+        def launch():
+            for count in itertools.count():
+                try:
+                    commands.launch(bound) if is_bound else commands.launch(add, view, 1, global_size=8)
+                except l0py.ClosedError:
+                    return count
+                if count == 3:
+                    warm.set()
+                elif count > 200:
+                    time.sleep(0.001)  # The other thread has no core, and the device would fall far behind.
+
+        def close():
+            warm.wait()
+            ([bound, commands] if is_bound else [view, add, commands])[victim % (3 - is_bound)].close()
+
+        count, _ = side_by_side(launch, close)
+        if isinstance(commands, l0py.CommandList):
+            if commands.closed:
+                count = 0
+            else:
+                queue.execute(commands)
+        expect(data, count)
+
+    for victim in rounds(18):
+        for is_bound, make_list in itertools.product([False, True], [ctx.immediate_list, ctx.command_list]):
+            race(victim, is_bound, make_list)
 
 
 @leak_free
