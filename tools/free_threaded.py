@@ -19,6 +19,8 @@ FOLDER = ROOT / "build/free-threaded"
 INTERPRETER = Environment("python-freethreading", "python-freethreading=3.14")
 STACKS = ("cpu-driver", "opencl", "intel:bmg-g21")
 TESTS = ("tests/threads", "tests/core", "tests/_tracing", "-k", "thread")
+# Tests of a child's output would trip over it. One test checks that no other module turns the GIL on.
+PYOPENCL_WARNING = "The global interpreter lock (GIL) has been enabled to load module 'pyopencl._cl'"
 COMPILED_TOOLS = ("hypothesis",)  # The tests import it, and a build for another Python would not load.
 
 
@@ -63,7 +65,7 @@ def main(arguments: list[str]) -> int:
     except StackError as error:
         sys.exit(f"Free-threaded Python: {error}")
     os.chdir(copy)
-    os.environ["PYTHONPATH"] = str(copy)
+    os.environ.update(PYTHONPATH=str(copy), PYTHONWARNINGS=f"ignore:{PYOPENCL_WARNING}")
     stacks = [] if "--stack" in arguments else [f"--stack={stack}" for stack in STACKS]
     tests = [] if any(argument.startswith("tests") for argument in arguments) else TESTS
     return suite.main([f"--python={python()}", *stacks, *tests, *arguments])

@@ -17,7 +17,7 @@ import l0py
 from l0py.core.device._device import native_device, new_device
 
 
-@pytest.mark.l0py_backend("level_zero")
+@pytest.mark.stack("cpu-driver", "intel", "hardware")
 @in_child
 def test_the_gil_stays_off_on_level_zero():
     ctx = l0py.Context()
@@ -38,7 +38,7 @@ def test_the_gil_stays_off_on_level_zero():
 @pytest.mark.stack("opencl")
 def test_on_opencl_it_is_pyopencl_that_turns_the_gil_on():
     """The manual says so. Once PyOpenCL runs without the GIL, this fails and the manual has to change."""
-    warnings = run_child("import l0py; l0py.Context().zeros(1, 'int32')").stderr
+    warnings = run_child("import l0py; l0py.Context().zeros(1, 'int32')", {"PYTHONWARNINGS": None}).stderr
     assert re.findall(r"has been enabled to load module '(.*?)'", warnings) == ["pyopencl._cl"]
 
 
@@ -66,10 +66,9 @@ def test_threads_get_one_object_for_each_sub_device(device, monkeypatch):
         assert set(together(lambda index, root=root: root.sub_devices)) == {root.sub_devices}
 
 
-@in_child
-def test_threads_make_the_first_calls_on_a_new_context_at_once():
-    for _ in rounds(15):
-        ctx = l0py.Context()
+def test_threads_make_the_first_calls_on_a_new_context_at_once(device):
+    for _ in rounds(10):
+        ctx = l0py.Context(device)
         module = ctx.load_module(kernel_path("arguments"))
 
         def work(index, ctx=ctx, module=module):

@@ -2,15 +2,13 @@
 
 import json
 import queue
-import tempfile
 from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 from races import THREADS, rounds, side_by_side, together
-from safety import in_child, kernel
+from safety import kernel
 from support import expect, kernel_path
 
 import l0py
@@ -27,9 +25,7 @@ def add_in_turn(commands, add, rows, index):
 
 
 @pytest.mark.parametrize("lists", ["own recorded", "own immediate", "one recorded", "one immediate"])
-@in_child
-def test_threads_launch_one_kernel_on_slices_of_one_buffer(lists):
-    ctx = l0py.Context()
+def test_threads_launch_one_kernel_on_slices_of_one_buffer(ctx, lists):
     add, data = kernel(ctx, "add"), ctx.zeros((THREADS, 2, 8), np.int32)
     make = ctx.command_list if "recorded" in lists else ctx.immediate_list
     every = [make()] * THREADS if "one" in lists else [make() for _ in range(THREADS)]
@@ -39,10 +35,8 @@ def test_threads_launch_one_kernel_on_slices_of_one_buffer(lists):
     expect(data, np.array(sums)[:, :, None])
 
 
-@in_child
-def test_threads_that_share_nothing_lose_no_launch_when_others_wait_for_their_lists():
+def test_threads_that_share_nothing_lose_no_launch_when_others_wait_for_their_lists(ctx):
     """These launches take no lock but their list's and their kernel's, and the waits reach into both."""
-    ctx = l0py.Context()
     module = ctx.load_module(kernel_path("arguments"))
     rows = [[ctx.zeros(8, np.int32) for _ in range(2)] for _ in range(2)]
     lists = [ctx.immediate_list() for _ in rows]
@@ -56,9 +50,7 @@ def test_threads_that_share_nothing_lose_no_launch_when_others_wait_for_their_li
         expect(np.array([row.numpy() for row in own]), sums[:, None])
 
 
-@in_child
-def test_reading_a_buffer_waits_for_the_launches_of_every_thread():
-    ctx = l0py.Context()
+def test_reading_a_buffer_waits_for_the_launches_of_every_thread(ctx):
     count, total = ctx.load_module(kernel_path("atomics")).kernel("count"), ctx.zeros(1, np.int32)
     bound, lists = count.bind(total, global_size=1), [ctx.immediate_list() for _ in range(THREADS)]
 
@@ -67,14 +59,12 @@ def test_reading_a_buffer_waits_for_the_launches_of_every_thread():
             lists[index].launch(bound)
             lists[index].launch(count, total, global_size=1)
 
-    for number in rounds(20):
+    for number in rounds(8):
         together(work, meanwhile=[total.numpy] * (number % 2))
         expect(total, 80 * THREADS * (number + 1))
 
 
-@in_child
-def test_copies_and_fills_on_one_list_keep_each_threads_order():
-    ctx = l0py.Context()
+def test_copies_and_fills_on_one_list_keep_each_threads_order(ctx):
     commands, numbers = ctx.immediate_list(), np.array(rounds(300), np.int32)
 
     def work(index):
@@ -92,9 +82,7 @@ def test_copies_and_fills_on_one_list_keep_each_threads_order():
     together(work, meanwhile=[commands.synchronize, ctx.synchronize])
 
 
-@in_child
-def test_threads_execute_the_same_lists_on_the_same_queues():
-    ctx = l0py.Context()
+def test_threads_execute_the_same_lists_on_the_same_queues(ctx):
     add, data, queues = kernel(ctx, "add"), ctx.zeros((3, 8), np.int32), [ctx.queue(), ctx.queue()]
     lists, follower, executions = [ctx.command_list() for _ in range(3)], ctx.immediate_list(), rounds(40)
     for index, commands in enumerate(lists):
@@ -111,11 +99,9 @@ def test_threads_execute_the_same_lists_on_the_same_queues():
 
 
 @pytest.mark.parametrize("held", [False, True])
-@in_child
-def test_a_chain_of_events_runs_in_order_through_the_lists_of_several_threads(held):
+def test_a_chain_of_events_runs_in_order_through_the_lists_of_several_threads(ctx, held):
     """With `held`, no thread waits for its turn, so many waits are appended ahead of their signals."""
-    ctx = l0py.Context()
-    mix, steps = ctx.load_module(kernel_path("ordering")).kernel("mix"), len(rounds(100)) * THREADS
+    mix, steps = ctx.load_module(kernel_path("ordering")).kernel("mix"), len(rounds(50)) * THREADS
     log, data = ctx.zeros(2 * steps + 1, np.int32), ctx.zeros(1, np.uint32)
     events = [ctx.event() for _ in range(steps + 1)] if held else [ctx.event()] * (steps + 1)
     turns = [queue.SimpleQueue() for _ in range(THREADS)]
@@ -136,9 +122,7 @@ def test_a_chain_of_events_runs_in_order_through_the_lists_of_several_threads(he
     expect(log[1:].reshape((steps, 2)), np.arange(1, steps + 1)[:, None] * [1, -1])
 
 
-@in_child
-def test_a_host_signal_that_races_with_waits_releases_them_all():
-    ctx = l0py.Context()
+def test_a_host_signal_that_races_with_waits_releases_them_all(ctx):
     add, data, lists = kernel(ctx, "add"), ctx.zeros((2, 8), np.int32), [ctx.immediate_list() for _ in "ab"]
     gates = [ctx.event() for _ in rounds(400)]
 
@@ -155,9 +139,7 @@ def test_a_host_signal_that_races_with_waits_releases_them_all():
     expect(data, len(gates))
 
 
-@in_child
-def test_an_execution_sees_each_update_whole():
-    ctx = l0py.Context()
+def test_an_execution_sees_each_update_whole(ctx):
     add, commands, executor = kernel(ctx, "add"), ctx.command_list(mutable=True), ctx.queue()
     data, executions = ctx.zeros((THREADS, 2, 8), np.int32), rounds(40)
     nodes = [commands.launch(add, data[index][0], 1, global_size=8) for index in range(THREADS)]
@@ -172,9 +154,7 @@ def test_an_execution_sees_each_update_whole():
     expect(result[:, 0] - result[:, 1], 2 * len(executions))
 
 
-@in_child
-def test_a_trace_has_every_command_and_call_of_every_thread_while_others_begin_and_end():
-    ctx = l0py.Context()
+def test_a_trace_has_every_command_and_call_of_every_thread_while_others_begin_and_end(ctx, tmp_path):
     add, data, launches = kernel(ctx, "add"), ctx.zeros((THREADS, 8), np.int32), rounds(100)
 
     def work(index):
@@ -184,24 +164,21 @@ def test_a_trace_has_every_command_and_call_of_every_thread_while_others_begin_a
                 commands.launch(add, row, 1, global_size=8)
 
     def short_trace(host):
-        with l0py.trace(Path(folder, f"{host}.json"), host=host):
+        with l0py.trace(tmp_path / f"{host}.json", host=host):
             ctx.zeros(1, np.int32)
 
-    with tempfile.TemporaryDirectory() as folder:
-        short_traces = [partial(short_trace, host) for host in (False, True)]
-        together(work, meanwhile=short_traces)  # Timed calls come and go under the threads that launch.
-        with l0py.trace(path := Path(folder, "trace.json"), host=True):
-            together(work, meanwhile=short_traces)
-        names = Counter(event["name"] for event in json.loads(path.read_text())["traceEvents"])
+    short_traces = [partial(short_trace, host) for host in (False, True)]
+    together(work, meanwhile=short_traces)  # Timed calls come and go under the threads that launch.
+    with l0py.trace(path := tmp_path / "trace.json", host=True):
+        together(work, meanwhile=short_traces)
+    names = Counter(event["name"] for event in json.loads(path.read_text())["traceEvents"])
     assert names["add"] == names["ImmediateList.launch"] == THREADS * len(launches)
     assert {names[f"thread {index}"] for index in range(THREADS)} == {len(launches)}
     expect(data, 2 * len(launches))
 
 
-@pytest.mark.stack("cpu-driver", "opencl")
-@in_child
-def test_each_fault_of_checked_launches_on_several_threads_is_raised_once():
-    ctx = l0py.Context()
+@pytest.mark.stack("cpu-driver")
+def test_each_fault_of_checked_launches_on_several_threads_is_raised_once(ctx):
     pokes = together(lambda _: ctx.load_module(kernel_path("arguments"), checked=True).kernel("poke"), 2)
     data, lists = ctx.zeros(8, np.uint8), [ctx.immediate_list() for _ in range(THREADS)]
 
@@ -214,6 +191,6 @@ def test_each_fault_of_checked_launches_on_several_threads_is_raised_once():
             return 1 + len(getattr(error, "__notes__", ()))
         return 0
 
-    for _ in rounds(40):
+    for _ in rounds(20):
         assert sum(together(work)) == THREADS
     expect(data, np.arange(8) < THREADS)

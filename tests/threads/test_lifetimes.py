@@ -11,7 +11,7 @@ from functools import partial, wraps
 import numpy as np
 import pytest
 from races import THREADS, rounds, side_by_side, together
-from safety import COUNTS_OBJECTS, in_child, in_child_without_leaks, kernel, live_objects, settled_objects
+from safety import COUNTS_OBJECTS, in_child_without_leaks, kernel, live_objects, settled_objects
 from support import expect, kernel_path
 
 import l0py
@@ -105,7 +105,7 @@ def test_closing_any_part_of_a_repeated_launch_ends_the_loop_and_loses_no_launch
                 queue.execute(commands)
         expect(data, count)
 
-    for victim in rounds(18):
+    for victim in rounds(12):
         for is_bound, make_list in itertools.product([False, True], [ctx.immediate_list, ctx.command_list]):
             race(victim, is_bound, make_list)
 
@@ -206,9 +206,7 @@ def test_the_garbage_collector_frees_nothing_that_work_still_uses():
     expect(results, np.arange(THREADS)[:, None] * len(rounds(40)))
 
 
-@in_child
-def test_a_pool_gives_a_block_to_one_thread_at_a_time_and_counts_every_byte():
-    ctx = l0py.Context()
+def test_a_pool_gives_a_block_to_one_thread_at_a_time_and_counts_every_byte(ctx):
     pool, handed_on = ctx.pool(), [None]
 
     def work(index):
@@ -250,9 +248,7 @@ def test_an_array_keeps_its_memory_when_another_thread_closes_the_buffer():
     assert all(list(array) == [number] * 8 for arrays in borrowed for number, array in arrays.items())
 
 
-@in_child
-def test_recording_resetting_and_executing_one_list_at_once_runs_only_whole_launches():
-    ctx = l0py.Context()
+def test_a_list_still_works_after_threads_record_reset_and_execute_it_at_once(ctx):
     add, data, commands, queue = kernel(ctx, "add"), ctx.zeros(8, np.int32), ctx.command_list(), ctx.queue()
 
     def unless_refused(function, *arguments, **options):

@@ -4,14 +4,14 @@ import pytest
 from races import THREADS, rounds, together
 from safety import in_child
 
+from l0py.raw import ze
+
 pytestmark = pytest.mark.stack("cpu-driver")
 
 
 @in_child
 def test_threads_that_look_names_up_first_get_one_class_for_each_type():
     def look_up(index):
-        from l0py.raw import ze
-
         names = [name for name in ze.__all__ if name.startswith(("ze_", "zeCommandList"))]
         return {name: getattr(ze, name) for name in (names[::-1] if index % 2 else names)}
 
@@ -19,10 +19,7 @@ def test_threads_that_look_names_up_first_get_one_class_for_each_type():
     assert all(found[name] is first[name] for found in others for name in first)
 
 
-@in_child
 def test_a_struct_keeps_what_threads_put_in_its_different_members():
-    from l0py.raw import ze
-
     descs = [ze.ze_module_desc_t() for _ in rounds(20_000)]
 
     def assign(index):
@@ -36,10 +33,7 @@ def test_a_struct_keeps_what_threads_put_in_its_different_members():
         assert all(getattr(desc, name) is value for desc, value in zip(descs, values, strict=True))
 
 
-@in_child
 def test_a_pointer_that_threads_replace_always_points_to_live_memory():
-    from l0py.raw import ze
-
     texts = [str(index) * 200 for index in range(THREADS)]
     desc = ze.ze_kernel_desc_t(pKernelName=texts[0])
 
@@ -52,10 +46,7 @@ def test_a_pointer_that_threads_replace_always_points_to_live_memory():
     together(work)
 
 
-@in_child
 def test_threads_that_pass_one_callback_get_one_c_function():
-    from l0py.raw import ze
-
     callbacks = [lambda *arguments: None for _ in rounds(1000)]
 
     def addresses(index):
@@ -65,10 +56,7 @@ def test_threads_that_pass_one_callback_get_one_c_function():
     assert others == [first] * len(others)
 
 
-@in_child
 def test_threads_call_the_same_functions_with_the_same_struct():
-    from l0py.raw import ze
-
     ze.zeInit(0)
     context = ze.zeContextCreate(ze.zeDriverGet()[0], ze.ze_context_desc_t())
     desc = ze.ze_host_mem_alloc_desc_t()
