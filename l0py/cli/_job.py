@@ -74,7 +74,11 @@ class Run:
             "global_offset": job.global_offset,
             key: totals,
         }
-        self.launch = self.kernel.bind(*arguments, **sizes)
+        try:
+            self.launch = self.kernel.bind(*arguments, **sizes)
+        except l0py.ArgumentError as error:
+            # The remedy is worded for Python, and the user is at the command line.
+            raise l0py.ArgumentError(str(error).replace("round_up=True", "--round-up")) from None
         self._first = self.built, self.launch
         if job.checked:
             # Pin the checked build to the plain build's sub-group size. The compiler might choose another for

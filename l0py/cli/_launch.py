@@ -27,6 +27,16 @@ _PR_SET_PDEATHSIG = 1
 
 _NEGATIVE = r"-([\d.(]|inf\b)"
 
+# What OpenCL and CUDA call these options. By spelling alone, --local-size would be taken for --global-size.
+_SYNONYMS = {
+    "--local-size": "--group-size",
+    "--local-work-size": "--group-size",
+    "--block": "--group-size",
+    "--block-size": "--group-size",
+    "--grid": "--groups",
+    "--grid-size": "--groups",
+}
+
 # Unknown options come through as arguments, so that `_refuse_options` can suggest the nearest.
 SETTINGS = {"ignore_unknown_options": True}
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -60,7 +70,7 @@ def _refuse_options(
         if text.startswith("-") and not re.match(_NEGATIVE, text):
             name = text.partition("=")[0]
             known = [option for parameter in context.command.params for option in parameter.opts]
-            close = difflib.get_close_matches(name, known, 1)
+            close = difflib.get_close_matches(_SYNONYMS.get(name, name), known, 1)
             raise click.UsageError(f"There is no option {name}." + "".join(f" Try {each}." for each in close))
     return value
 
