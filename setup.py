@@ -9,7 +9,7 @@ from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 # At -O2, GCC leaves the larger inline functions of a launch as calls.
-LAUNCH_PATH = ("_arguments", "_kernel", "_launch", "_lists", "_packed_transfers", "_submission")
+LAUNCH_PATH = ("_arguments", "_commands", "_kernel", "_launch", "_lists", "_module", "_packed_transfers")
 
 DIRECTIVES = {
     "language_level": 3,

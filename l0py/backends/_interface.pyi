@@ -15,7 +15,8 @@ In return, each object keeps its parent alive, releases its handle when it is co
 signals its event, unless a handle has been given out. Triples are x, y, z.
 
 In free-threaded Python, the core holds the core lock (see `_locks`) in its calls of lists, queues, fences and
-events. The exception is `NativeList.launch` with no events, images, offset or indirect counts.
+events. The exception is `NativeList.launch` with no events, images, offset or indirect counts. The methods
+of contexts and modules come without it.
 """
 
 from collections.abc import Sequence

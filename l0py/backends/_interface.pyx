@@ -14,10 +14,11 @@ In return, each object keeps its parent alive, releases its handle when it is co
 signals its event, unless a handle has been given out. Triples are x, y, z.
 
 In free-threaded Python, the core holds the core lock (see `_locks`) in its calls of lists, queues, fences and
-events. The exception is `NativeList.launch` with no events, images, offset or indirect counts.
+events. The exception is `NativeList.launch` with no events, images, offset or indirect counts. The methods
+of contexts and modules come without it.
 """
 
-from l0py.backends._locks cimport add_one
+from l0py.backends._locks cimport add_one, disown
 
 from typing import TYPE_CHECKING
 
@@ -40,6 +41,7 @@ cdef class Native:
 
     def __cinit__(self):
         self.serial = add_one(&last_serial)
+        disown(self)
 
     def share(self) -> bool | None:
         """Called when the handle is given out, since other code may use the object from then on.

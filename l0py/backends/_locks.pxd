@@ -8,6 +8,9 @@ cdef extern from "_locks.h":
     # It must be the first statement of its function, and holds the object's critical section to the end.
     void lock_until_return "L0PY_LOCK_UNTIL_RETURN"(PyObject* subject) noexcept
 
+    # Call it on a new object, before any other thread can see that.
+    void disown "l0py_disown"(object subject) noexcept
+
     # These are atomic without the GIL.
     uint64_t add_one "l0py_add_one"(uint64_t* counter) noexcept
     bint set_if_zero "l0py_set_if_zero"(unsigned long* word, unsigned long value) noexcept

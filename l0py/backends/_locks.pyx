@@ -5,8 +5,13 @@ Python can call, and each destructor that reaches beyond its own object, begins 
 `lock_until_return(CORE)`. The one exception is the launch in `core/commands/_usual_launch.pxd`.
 
 The lock is one of CPython's critical sections. A thread can take it again, and lets go of it whenever it
-blocks or enters `with nogil`, just as it would of the GIL. So the lock can't deadlock, and code that is right
-with the GIL is right with the lock. Where Python has a GIL, taking the lock compiles to nothing.
+blocks or enters `with nogil`, as it would of the GIL, so the lock can't deadlock. Unlike the GIL, it isn't
+let go between bytecodes. Where Python has a GIL, taking the lock compiles to nothing.
+
+In free-threaded Python, an object also belongs to the thread that made it. If another thread drops that
+thread's reference, CPython queues the object for its owner, who may be asleep. The destructor is then late,
+and the queueing can block, which lets go of the lock. So objects whose end releases something of the
+driver's, and those that the timelines link, are `disown`ed when they are made. Any thread frees them at once.
 """
 
 from cpython.ref cimport Py_INCREF, PyObject

@@ -25,11 +25,14 @@ cdef class Resource:
     cdef Native native
     cdef ContextScope scope
     cdef uint64_t reach
-    cdef bint is_open  # For code that has this object's own lock instead of the core lock. See `close`.
+    cdef bint is_open  # For code that has this object's own lock instead of the core lock. See mark_closed.
 
     cdef Native open_native(self)
     cdef Native claim(self, ContextScope scope, uint64_t device, str role)
     cdef void adopt(self, Native native, ContextScope scope, uint64_t reach) noexcept
+
+
+cdef void mark_closed(Resource resource) noexcept
 
 
 cdef class Guard:

@@ -11,7 +11,7 @@ from posix.unistd cimport usleep
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport Native, NativeContext
-from l0py.backends._locks cimport CORE, lock_until_return, publish
+from l0py.backends._locks cimport CORE, disown, lock_until_return, publish
 from l0py.raw.capi cimport ZE_RESULT_ERROR_DEVICE_LOST
 
 from typing import TYPE_CHECKING
@@ -63,6 +63,7 @@ cdef class Resource:
     cdef void adopt(self, Native native, ContextScope scope, uint64_t reach) noexcept:
         """`reach` has a bit for each of the context's devices that can use the object."""
         self.native, self.scope, self.reach, self.is_open = native, scope, reach, True
+        disown(self)
 
     cdef Native open_native(self):
         lock_until_return(CORE)

@@ -234,14 +234,29 @@ cdef class List(OrderedList):
     ):
         cdef Command c
         cdef ze.ze_result_t result
+        cdef char* target = <char*>dst.address + dst_offset
+        cdef char* source = <char*>src.address + src_offset
+        if self.immediate or type(dst) is HostArray or type(src) is HostArray:
+            self.copy_without_gil(dst, dst_offset, src, src_offset, nbytes, signal, wait)
+            return
+        begin(self, &c, signal, wait)
+        result = ze.zeCommandListAppendMemoryCopy(c.to, target, source, nbytes, c.signal, c.count, c.wait)
+        finish(self, &c, result, "zeCommandListAppendMemoryCopy")
+
+    cdef int copy_without_gil(
+        self, NativeMemory dst, size_t dst_offset, NativeMemory src, size_t src_offset, size_t nbytes,
+        NativeEvent signal, tuple wait,
+    ) except -1:
+        """Appends a copy that can take long, as the driver submits it or pins an array for it."""
+        cdef Command c
+        cdef ze.ze_result_t result
         cdef ze.ze_event_handle_t passed
         cdef bint has_to_wait = len(wait) or not self.idle or self.copies_wait_for_engine
         # On a copy engine, the 2022 driver has no region that reaches all of a larger allocation.
         cdef bint fits = not (self.ignores_region_offsets and (exceeds_32_bits(dst) or exceeds_32_bits(src)))
         if self.immediate and has_to_wait and fits and (is_on_host(dst) or is_on_host(src)):
             regions = regions_of_run(dst_offset, src_offset, nbytes)
-            self.copy_regions(dst, src, regions, len(regions), signal, wait)
-            return
+            return self.copy_regions(dst, src, regions, len(regions), signal, wait)
         begin(self, &c, signal, wait)
         # From Xe2 on, the driver would write an array through a staging buffer, and wait for the engine to
         # fill that. It doesn't for a copy that has an event to wait for, even one that is signalled.
@@ -251,14 +266,9 @@ cdef class List(OrderedList):
             c.count, c.wait = 1, &passed
         cdef char* target = <char*>dst.address + dst_offset
         cdef char* source = <char*>src.address + src_offset
-        if self.immediate or type(dst) is HostArray or type(src) is HostArray:  # Pinning can take long.
-            with nogil:
-                result = ze.zeCommandListAppendMemoryCopy(
-                    c.to, target, source, nbytes, c.signal, c.count, c.wait
-                )
-        else:
+        with nogil:
             result = ze.zeCommandListAppendMemoryCopy(c.to, target, source, nbytes, c.signal, c.count, c.wait)
-        finish(self, &c, result, "zeCommandListAppendMemoryCopy")
+        return finish(self, &c, result, "zeCommandListAppendMemoryCopy")
 
     cdef Side side(self, NativeMemory memory, layout, extent) except *:
         cdef size_t address = memory.address + <size_t>layout[0]

@@ -59,7 +59,7 @@ cdef class Fence(NativeFence):
         lock_until_return(CORE)
         if self.handle:
             end_wait(self.queue.waiter, &self.waiting)
-            self.queue.spare.append(self.handle)
+            self.queue.take_back(self.handle)
 
     cpdef bint wait(self, uint64_t nanoseconds) except -1:
         return self.queue.waiter.wait(&self.waiting, nanoseconds)
@@ -71,6 +71,7 @@ cdef class Queue(NativeQueue):
     cdef NativeContext context
     cdef Waiter waiter
     cdef list spare  # The handles of fences that nothing waits for.
+    cdef size_t first_spare  # One more of them, or 0. A loop of executions and waits needs no other.
     cdef bytearray room
 
     def __init__(
@@ -91,12 +92,21 @@ cdef class Queue(NativeQueue):
 
     def __dealloc__(self):
         if self.handle and not process.leaking:
+            if self.first_spare:
+                ze.zeFenceDestroy(<ze.ze_fence_handle_t>self.first_spare)
             for fence in self.spare:
                 ze.zeFenceDestroy(<ze.ze_fence_handle_t><size_t>fence)
             releases.release(releases.QUEUE, self.handle, self.context)
 
     def share(self):
         process.exit_may_block = True
+
+    cdef int take_back(self, size_t fence) except -1:
+        if self.first_spare:
+            self.spare.append(fence)
+        else:
+            self.first_spare = fence
+        return 0
 
     cpdef NativeFence execute(self, tuple lists):
         cdef ze.ze_command_queue_handle_t queue = <ze.ze_command_queue_handle_t>self.handle
@@ -107,8 +117,11 @@ cdef class Queue(NativeQueue):
         cdef ze.ze_result_t result
         cdef Fence fence = Fence.__new__(Fence)
         fence.queue = self
-        if self.spare:
+        if self.first_spare:
+            fence.handle, self.first_spare = self.first_spare, 0
+        elif self.spare:
             fence.handle = self.spare.pop()
+        if fence.handle:
             handle = <ze.ze_fence_handle_t>fence.handle
             ok(self.context, ze.zeFenceReset(handle), "zeFenceReset")
         else:

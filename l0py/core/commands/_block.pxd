@@ -65,16 +65,18 @@ cdef inline Record* room_for_launch(CommandBlock block, size_t arguments) except
     return <Record*>(block.records + block.size)
 
 
-cdef inline void end_launch(CommandBlock block, Record* record, KernelHandle handle) noexcept:
+cdef inline void end_launch(CommandBlock block, Record* record, KernelHandle handle, bint shared) noexcept:
     record.subject = <PyObject*>handle
-    record.kind = LAUNCH_ON_SHARED_HANDLE if handle.shared else LAUNCH
+    record.kind = LAUNCH_ON_SHARED_HANDLE if shared else LAUNCH
     block.size += sizeof(Record) + record.launch.count * sizeof(Argument)
 
 
-cdef inline int add_launch(CommandBlock block, KernelHandle handle, const Launch* launch) except -1:
+cdef inline int add_launch(
+    CommandBlock block, KernelHandle handle, const Launch* launch, bint shared
+) except -1:
     # The block must hold what the launch uses, so that the record's pointers stay valid.
     cdef Record* record = room_for_launch(block, launch.count)
     record.launch = launch[0]
     memcpy(record + 1, launch.arguments, launch.count * sizeof(Argument))
-    end_launch(block, record, handle)
+    end_launch(block, record, handle, shared)
     return 0

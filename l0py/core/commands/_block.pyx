@@ -15,6 +15,7 @@ from l0py.backends._interface cimport (
     NativeList,
     NativeMemory,
 )
+from l0py.backends._locks cimport disown
 from l0py.core._resource cimport acquire_firmly, release
 from l0py.core.commands._packed_transfers cimport PackedTransfer
 from l0py.core.program._arguments cimport KernelHandle
@@ -102,6 +103,7 @@ cdef class CommandBlock(Command):
 cdef CommandBlock new_block(bint in_order):
     cdef CommandBlock block = CommandBlock.__new__(CommandBlock)
     block.natives = set()
+    disown(block.natives)
     block.follows_all = block.precedes_all = block.list_in_order = in_order
     return block
 

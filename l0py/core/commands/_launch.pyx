@@ -5,7 +5,6 @@ which costs a quarter of the driver's own time. It first tries the short way of 
 other launch, and every refusal, goes through the functions here.
 """
 
-cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport PyObject
@@ -87,7 +86,7 @@ cdef inline int append_directly(CommandSink sink, KernelHandle handle, const Lau
             sink.native.launch(handle.native, launch, None, ())
         finally:
             release(handle)
-        return add_launch(<CommandBlock>batch, handle, launch) if sink.records else 0
+        return add_launch(<CommandBlock>batch, handle, launch, handle.shared) if sink.records else 0
     finally:
         release(sink)
 
@@ -108,7 +107,7 @@ cdef int append_launch(CommandSink sink, KernelHandle handle, const Launch* laun
         block.label = ("kernel", handle.signature.name, sizes)
     block.timed, block.urgent = True, handle.shared
     hold_launch(block, handle, launch)
-    add_launch(block, handle, launch)
+    add_launch(block, handle, launch, handle.shared)
     return append_block(sink, block)
 
 
@@ -155,9 +154,13 @@ cdef int refuse_launch(
     )
 
 
-@cython.boundscheck(False)
-@cython.wraparound(False)
 cdef object launch(Commands commands, PyObject** args, Py_ssize_t count, PyObject* names):
+    cdef bint is_bound = count == 1 and not names and type(<object>args[0]) is BoundKernel
+    if not is_bound or not launch_usual_bound(commands, <BoundKernel>args[0]):
+        launch_with_options(commands, args, count, names)
+
+
+cdef int launch_with_options(Commands commands, PyObject** args, Py_ssize_t count, PyObject* names) except -1:
     cdef PyObject* given[OPTIONS]
     cdef PyObject** keywords = PySequence_Fast_ITEMS(KEYWORDS)
     cdef PyObject* name
@@ -174,11 +177,8 @@ cdef object launch(Commands commands, PyObject** args, Py_ssize_t count, PyObjec
         given[j] = args[count + i]
     if count and type(<object>args[0]) is Kernel:
         if launch_usual(commands, <Kernel>args[0], args + 1, count - 1, <const Options*>given):
-            return
-    elif count == 1 and not names and type(<object>args[0]) is BoundKernel:
-        if launch_usual_bound(commands, <BoundKernel>args[0]):
-            return
-    launch_any(commands, args, count, <const Options*>given)
+            return 0
+    return launch_any(commands, args, count, <const Options*>given)
 
 
 cdef int launch_any(Commands commands, PyObject** args, Py_ssize_t count, const Options* options) except -1:

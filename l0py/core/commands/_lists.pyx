@@ -7,7 +7,7 @@ from libc.stdint cimport uint64_t
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport NativeList
 from l0py.backends._locks cimport CORE, lock_until_return
-from l0py.core._resource cimport ContextScope, Resource, deadline_after, release
+from l0py.core._resource cimport ContextScope, Resource, deadline_after, mark_closed, release
 from l0py.core.commands._block cimport CommandBlock, new_block
 from l0py.core.commands._packed_transfers cimport PackedTransfer, usual_copy, usual_fill
 from l0py.core.commands._recording cimport Recording
@@ -235,8 +235,9 @@ cdef class Commands(Resource):
         """Gives up this claim, without waiting. Submitted and held work still runs."""
         lock_until_return(CORE)
         sink = self.sink
-        Resource.close(self)
+        mark_closed(self)
         self.sink = self.alone = None
+        Resource.close(self)
         if type(sink) is Timeline:
             abandon(sink)
 

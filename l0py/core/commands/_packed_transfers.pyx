@@ -127,24 +127,18 @@ cdef class Fill(PackedTransfer):
         return 0
 
 
-cdef inline NativeMemory usual_buffer(Resource commands, value, bint written):
-    """The memory of an open buffer that the list can use and that isn't empty, or None."""
-    if type(value) is not Buffer:
-        return None
-    cdef Buffer buffer = <Buffer>value
-    if buffer.scope is not commands.scope or not buffer.reach & commands.reach or not buffer.nbytes:
-        return None
-    return None if written and buffer.readonly else <NativeMemory>buffer.native
-
-
-cdef inline bint same_type(first, second) except -1:
-    return first is second or first == second
+cdef inline bint is_usual_buffer(Resource commands, value, bint written) noexcept:
+    """Whether it is an open buffer that the list can use and that isn't empty."""
+    return type(value) is Buffer and not (
+        (<Buffer>value).scope is not commands.scope or not (<Buffer>value).reach & commands.reach
+        or not (<Buffer>value).nbytes or written and (<Buffer>value).readonly
+    )
 
 
 cdef HostArray usual_array(value, Buffer like):
     """The memory of a contiguous, writable array of the buffer's type and size, or None."""
     cdef Py_buffer view
-    if type(value) is not ndarray or not same_type(value.dtype, like.dtype) or not value.flags.carray:
+    if type(value) is not ndarray or value.dtype != like.dtype or not value.flags.carray:
         return None
     if value.base is not None and buffer_behind(value) is not None:
         return None
@@ -157,33 +151,54 @@ cdef HostArray usual_array(value, Buffer like):
     return memory if fits else None
 
 
-cdef PackedTransfer usual_copy(Resource commands, dst, src):
-    """A copy between two buffers, or a buffer and an array, of one type and size. Any other gives None."""
-    cdef NativeMemory into = usual_buffer(commands, dst, True), out_of = usual_buffer(commands, src, False)
-    if into is None and out_of is None:
-        return None
-    cdef Buffer buffer = <Buffer>(src if into is None else dst)
-    cdef size_t dst_offset = 0 if into is None else (<Buffer>dst).offset
-    cdef size_t src_offset = 0 if out_of is None else (<Buffer>src).offset
-    if into is None:
-        into = usual_array(dst, buffer)
-    elif out_of is None:
-        out_of = usual_array(src, buffer)
-    elif not same_type((<Buffer>src).dtype, buffer.dtype) or (<Buffer>src).nbytes != buffer.nbytes:
-        return None
-    if into is None or out_of is None:
-        return None
+cdef inline Copy new_copy(
+    NativeMemory into, size_t dst_offset, NativeMemory out_of, size_t src_offset, size_t nbytes
+):
+    """Returns None if the two ends overlap."""
     cdef size_t first = into.address + dst_offset, second = out_of.address + src_offset
-    if max(first, second) - min(first, second) < buffer.nbytes and (
-        into is out_of or into.address and out_of.address
-    ):
+    cdef bint comparable = into is out_of or into.address and out_of.address
+    if comparable and max(first, second) - min(first, second) < nbytes:
         return None
-    if buffer is dst:
-        note_write(buffer)
     cdef Copy copy = Copy.__new__(Copy)
     copy.dst, copy.dst_offset, copy.src, copy.src_offset = into, dst_offset, out_of, src_offset
-    copy.name, copy.nbytes, copy.timed = "copy", buffer.nbytes, True
-    copy.holds_array = type(into) is HostArray or type(out_of) is HostArray
+    copy.name, copy.nbytes, copy.timed = "copy", nbytes, True
+    return copy
+
+
+cdef inline Copy copy_between_buffers(Buffer dst, Buffer src):
+    if src.nbytes != dst.nbytes or src.dtype is not dst.dtype and src.dtype != dst.dtype:
+        return None
+    return new_copy(<NativeMemory>dst.native, dst.offset, <NativeMemory>src.native, src.offset, dst.nbytes)
+
+
+cdef Copy copy_with_array(Buffer buffer, value, bint into_buffer):
+    cdef NativeMemory memory = <NativeMemory>buffer.native
+    cdef HostArray array = usual_array(value, buffer)
+    cdef Copy copy
+    if array is None:
+        return None
+    if into_buffer:
+        copy = new_copy(memory, buffer.offset, array, 0, buffer.nbytes)
+    else:
+        copy = new_copy(array, 0, memory, buffer.offset, buffer.nbytes)
+    if copy is not None:
+        copy.holds_array = True
+    return copy
+
+
+cdef PackedTransfer usual_copy(Resource commands, dst, src):
+    """A copy between two buffers, or a buffer and an array, of one type and size. Any other gives None."""
+    cdef Copy copy
+    if not is_usual_buffer(commands, dst, True):
+        if is_usual_buffer(commands, src, False):
+            return copy_with_array(<Buffer>src, dst, False)
+        return None
+    if is_usual_buffer(commands, src, False):
+        copy = copy_between_buffers(<Buffer>dst, <Buffer>src)
+    else:
+        copy = copy_with_array(<Buffer>dst, src, True)
+    if copy is not None:
+        note_write(<Buffer>dst)
     return copy
 
 
@@ -234,11 +249,11 @@ cpdef bint engine_can_fill(size_t largest_pattern, size_t pattern_size, size_t p
 
 cdef PackedTransfer usual_fill(Resource commands, size_t largest_pattern, dst, value):
     """A fill with a plain number that the engine can make itself. Any other gives None."""
-    cdef NativeMemory memory = usual_buffer(commands, dst, True)
     cdef Argument element
-    if memory is None:
+    if not is_usual_buffer(commands, dst, True):
         return None
     cdef Buffer buffer = <Buffer>dst
+    cdef NativeMemory memory = <NativeMemory>buffer.native
     cdef NumberType kind = number_type(buffer.dtype)
     if kind is None or not (type(value) is float or type(value) is int or type(value) is kind.scalar):
         return None

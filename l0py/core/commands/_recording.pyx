@@ -11,6 +11,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport UINT64_MAX
 
 from l0py.backends._interface cimport NativeEvent, NativeList
+from l0py.backends._locks cimport disown
 from l0py.core._resource cimport ContextScope, acquire, await_turn, release, try_acquire
 from l0py.core.commands._block cimport CommandBlock, new_block
 from l0py.core.sync._command cimport Command, CommandSink, EventState
@@ -51,6 +52,7 @@ cdef class Recording(CommandSink):
     def __init__(self, NativeList native, ContextScope scope, device: NativeDevice, bint in_order) -> None:
         self.native, self.scope, self.device, self.in_order = native, scope, device, in_order
         self.records, self.limit, self.blocks, self.debris = True, UINT64_MAX, [], []
+        disown(self)
 
     def __dealloc__(self):
         self.native = self.plain = None  # First, so that a native list never outlives what it names.

@@ -46,17 +46,20 @@ cdef enum:
 
 cdef inline CommandSink sink_if_open(Commands commands):
     lock_until_return(<PyObject*>commands)
-    return commands.sink if commands.is_open else None
+    if commands.is_open:
+        return commands.sink
 
 
 cdef inline KernelHandle handle_if_open(Kernel kernel):
     lock_until_return(<PyObject*>kernel)
-    return kernel.kernel_handle if kernel.is_open else None
+    if kernel.is_open:
+        return kernel.kernel_handle
 
 
 cdef inline Binding binding_if_settled(BoundKernel bound):
     lock_until_return(<PyObject*>bound)
-    return bound.binding if bound.is_open and bound.settled else None
+    if bound.is_open and bound.settled:
+        return bound.binding
 
 
 cdef inline bint take_guards(CommandSink sink, KernelHandle handle) noexcept:
@@ -144,7 +147,7 @@ cdef inline bint launch_usual(
         sink.position += 1
         sink.native.launch(handle.native, launch, None, ())
         if record:
-            end_launch(<CommandBlock>sink.batch, record, handle)
+            end_launch(<CommandBlock>sink.batch, record, handle, False)
     finally:
         release(handle)
         release(sink)
@@ -166,7 +169,7 @@ cdef inline bint launch_usual_bound(Commands commands, BoundKernel bound) except
         sink.position += 1
         sink.native.launch(handle.native, launch, None, ())
         if sink.records:
-            add_launch(<CommandBlock>sink.batch, handle, launch)
+            add_launch(<CommandBlock>sink.batch, handle, launch, False)
     finally:
         release(handle)
         release(sink)

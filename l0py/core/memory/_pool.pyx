@@ -14,7 +14,7 @@ cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
 from l0py.backends._interface cimport NativeMemory
-from l0py.backends._locks cimport CORE, lock_until_return
+from l0py.backends._locks cimport CORE, disown, lock_until_return
 from l0py.core._resource cimport Resource
 from l0py.core.memory._buffer cimport Buffer, new_contents
 
@@ -201,6 +201,7 @@ cdef class Pool(Resource):
             element = new_element(dtype, checked)
         cdef Place place = self.place(state, kind, device, alignment)
         cdef Lease lease = self.lease(state, place, buffer.nbytes)
+        disown(lease)
         cdef NativeMemory memory = lease.block.lend(lease)
         buffer.adopt(memory, state.scope, place.reach)
         buffer.state, buffer.kind, buffer.device = state, place.kind, place.device

@@ -17,6 +17,7 @@ from l0py.backends._interface cimport (
     NativeKernel,
     NativeMemory,
 )
+from l0py.backends._locks cimport disown
 from l0py.core.memory._buffer cimport Buffer
 from l0py.core._resource cimport Guard, Resource, ContextScope
 
@@ -107,6 +108,7 @@ cdef class KernelHandle(Guard):
         from l0py.spirv._values import pack_argument  # Not before a module is loaded, for a quick import.
         self.native, self.scope, self.reach, self.variables = native, scope, reach, variables
         self.device, self.signature = device, signature
+        disown(self)
         self.make_twin, self.make_large, self.checker = make_twin, make_large, checker
         self.properties = properties
         limits = device.compute_properties

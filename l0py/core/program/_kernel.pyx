@@ -9,7 +9,7 @@ from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from l0py.backends._interface cimport Argument, Launch
-from l0py.backends._locks cimport CORE, add_one, lock_until_return
+from l0py.backends._locks cimport CORE, add_one, disown, lock_until_return
 from l0py.core.program._arguments cimport KernelHandle, Packed, pack_arguments, refusal, unpack
 from l0py.core.memory._buffer cimport Buffer
 from l0py.core._resource cimport Resource, acquire, release
@@ -327,6 +327,7 @@ cdef Binding bind(
     binding.kernel_handle = prepare(handle, PySequence_Fast_ITEMS(args), len(args), &options, &binding.packed)
     binding.global_size = global_size.copy() if isinstance(global_size, (list, np.ndarray)) else global_size
     binding.has_group_size, binding.round_up = group_size is not None, round_up
+    disown(binding)
     return binding
 
 

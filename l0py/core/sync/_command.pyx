@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from l0py.backends._interface cimport NativeEvent, NativeList
-from l0py.backends._locks cimport add_one
+from l0py.backends._locks cimport add_one, disown
 from l0py.core._resource cimport Guard
 from l0py.core.sync._rules cimport SignalRow
 
@@ -16,6 +16,7 @@ cdef class Holdings:
 
     def __cinit__(self):
         self.serial = add_one(&last_serial)
+        disown(self)
 
 
 @cython.final

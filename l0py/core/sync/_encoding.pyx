@@ -47,7 +47,8 @@ cdef NativeEvent own_event(Step step, EventPool pool):
         step.lease = command.probe
     elif step.traced:
         step.lease = pool.lease(True)
-    return None if step.lease is None else step.lease.native
+    if step.lease is not None:
+        return step.lease.native
 
 
 cdef inline EventLease awaited_event(Step step, Signal signal):
@@ -72,7 +73,7 @@ cdef int append_to_list(Timeline timeline, Step step) except -1:
     cdef tuple wait = step.shared_waits or ()
     cdef EventLease lease
     if len(step.waits) == 1 and not wait:
-        lease = awaited_event(step, step.waits[0])
+        lease = awaited_event(step, <Signal>step.waits[0])
         if lease is not None:
             wait = lease.pooled.alone
     elif step.waits:

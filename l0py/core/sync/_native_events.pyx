@@ -4,7 +4,7 @@ cimport cython
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport NativeContext
-from l0py.backends._locks cimport CORE, lock_until_return
+from l0py.backends._locks cimport CORE, disown, lock_until_return
 
 from l0py._errors import Error
 
@@ -74,4 +74,5 @@ cdef class EventPool:
             event.next_spare = None
             self.spare_count -= 1
         lease.pooled, lease.native, lease.pool, lease.timestamp = event, event.native, self, timestamp
+        disown(lease)
         return lease

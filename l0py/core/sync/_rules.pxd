@@ -2,8 +2,12 @@ cimport cython
 
 
 cdef extern from "Python.h":
-    # The garbage collector is paused while the books change, so that no finalizer finds them half changed.
-    bint pause_collector "PyGC_Disable"()
+    """
+    #define l0py_pause_collector() (PY_VERSION_HEX < 0x030C0000 && PyGC_Disable())
+    """
+    # Up to Python 3.11, any allocation can start the garbage collector. It is paused while the ledger
+    # changes, so that no finalizer finds that half changed. Later versions collect between bytecodes.
+    bint pause_collector "l0py_pause_collector"()
     int PyGC_Enable()
 
 

@@ -11,6 +11,7 @@ interrupts a call only has its commands decided, and the interrupted call submit
 from libc.math cimport INFINITY
 
 from l0py.backends._interface cimport Native, NativeFence
+from l0py.backends._locks cimport disown
 from l0py.core._resource cimport (
     UNLESS_NEEDED,
     acquire,
@@ -58,6 +59,7 @@ cdef int leave(Schedule schedule, bint outermost) except -1:
 
 cdef Step new_step(Timeline timeline, Command command):
     cdef Step step = Step.__new__(Step)
+    disown(step)
     step.command, step.timeline, step.lane = command, timeline, timeline.lane
     # A whole list goes to the driver in one piece, so the commands that describe it form an unbroken chain.
     step.follows_all = command.follows_all or command.in_whole_list

@@ -15,6 +15,7 @@ from libc.stdint cimport UINT64_MAX, uint64_t
 from libc.stdio cimport fflush, stdout
 
 from l0py.backends._interface cimport Native, NativeFence, NativeQueue
+from l0py.backends._locks cimport disown
 from l0py.core._resource cimport (
     ContextScope,
     acquire,
@@ -198,6 +199,7 @@ cdef class Timeline(CommandSink):
         self.in_order, self.lane, self.serial = in_order, Lane(name), native.serial
         self.backlog = {}
         self.limit = COMMANDS_PER_WORK
+        disown(self)
 
     cdef int begin(self) except -1:
         if self.position >= self.limit:
@@ -245,6 +247,7 @@ cdef class Timeline(CommandSink):
         cdef set natives
         if self.batch is None:
             natives = set()
+            disown(natives)
             self.batch = self.link(None)
             self.batch.natives = natives
         return self.batch
