@@ -1,6 +1,7 @@
 """Fits the one suite to whichever stack it runs on. CONTRIBUTING.md describes the markers."""
 
 import faulthandler
+import functools
 import gc
 import os
 import tempfile
@@ -97,7 +98,31 @@ def belongs_here(item):
     return all(on_stack(*marker.args) for marker in item.iter_markers("stack"))
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A run of a few marked tests imports only the files that spell the marker out, to save time."""
+    if collection_path.match("test_*.py") and (config.option.peers or config.option.scope == "product"):
+        words = ["mark.peers"] if config.option.peers else ["mark.every_product", f'"{STACK}"']
+        if not any(word in source_of(collection_path) for word in words):
+            return True
+    return None
+
+
+@functools.cache
+def source_of(path):
+    return path.read_text()
+
+
+def check_markers_are_spelt_out(item):
+    """Makes sure that `pytest_ignore_collect` hides this test from no run that should have it."""
+    words = [f"mark.{name}" for name in ("peers", "every_product") if item.get_closest_marker(name)]
+    words += [f'"{name}"' for mark in item.iter_markers("stack") for name in mark.args if ":" in name]
+    if missing := [word for word in words if word not in source_of(item.path)]:
+        raise pytest.UsageError(f"{item.nodeid} would be overlooked. Spell {missing[0]} out in its file.")
+
+
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        check_markers_are_spelt_out(item)
     config.hook.pytest_deselected(items=[item for item in items if not belongs_here(item)])
     items[:] = filter(belongs_here, items)
     # These read the driver's memory, where earlier tests leave commands that look like their own.

@@ -124,6 +124,16 @@ def test_markers_choose_the_tests_of_a_stack(small_suite, stack, option, expecte
     assert {line.partition("::test_")[2] for line in lines if line.startswith("PASSED")} == expected
 
 
+def test_a_product_imports_only_the_files_that_name_it_and_a_computed_name_is_refused(small_suite):
+    small_suite(
+        'import pytest\nprint("imported")\n@pytest.mark.stack("intel:" + "pvc")\ndef test_a(): pass\n'
+    )
+    assert "imported" not in suite.run("intel:pvc", ["--scope=product", "-s"]).output
+    outcome = suite.run("opencl", [])
+    assert outcome.failed == 1
+    assert 'Spell "intel:pvc" out in its file' in outcome.output
+
+
 def test_the_last_line_sums_up_every_stack(small_suite, capsys):
     small_suite(
         "import pytest\npytestmark = pytest.mark.executes\n"

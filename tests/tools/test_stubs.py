@@ -10,7 +10,6 @@ from support import ROOT
 
 import l0py
 from l0py.raw import ze
-from tools import stubs
 
 
 def compiled_classes():
@@ -66,6 +65,8 @@ def test_each_stub_beside_a_source_is_marked_as_generated():
 
 
 def test_the_check_names_a_stale_stub_and_writes_nothing(tmp_path, monkeypatch):
+    from tools import stubs  # Late, since it loads Cython's compiler and every stack imports this file.
+
     fresh, stale, missing = (tmp_path / f"{name}.pyi" for name in ("fresh", "stale", "missing"))
     fresh.write_text("new")
     stale.write_text("old")
