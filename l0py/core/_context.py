@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike  # Imported at run time too, for typing.get_type_hints.
 
 from l0py._errors import ArgumentError
 from l0py.backends import _process
@@ -34,8 +35,6 @@ from l0py.core.sync._housekeeping import collect, collect_in_turn, throttle_aban
 from l0py.core.sync._schedule import Schedule
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike
-
     from l0py.backends._device import NativeDevice
     from l0py.core.program._checked._checker import Checker
     from l0py.properties import QueueGroup
@@ -269,7 +268,8 @@ class Context(Resource):
           more than `timeout` seconds, raises `BuildError`.
 
         Raises `InvalidModuleError` if the input is not a valid SPIR-V compute module, `UnsupportedError` if
-        it needs something that the device lacks, and `BuildError` if the compiler refuses it.
+        it needs something that the device lacks, and `BuildError` if the compiler refuses it. Raises
+        `ArgumentError` for an unknown constant or option, and `OSError` if a file can't be read.
         """
         from l0py.core.program import _built_module, _preparation
 

@@ -2,9 +2,11 @@
 
 import re
 import shutil
+from typing import Any, get_type_hints
 
 import numpy as np
 import pytest
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from support import EXECUTES, driver_reports, kernel_path, run_child, shared_data
 
 import l0py
@@ -115,10 +117,25 @@ def test_importing_leaves_out_the_modules_that_are_needed_only_later():
         import sys, numpy
         before = set(sys.modules)
         import l0py
-        print(sorted({"copy", "dataclasses", "numpy.typing", "threading"} & (sys.modules.keys() - before)))
+        print(sorted({"copy", "dataclasses", "threading"} & (sys.modules.keys() - before)))
         """
     )
     assert result.stdout == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "hint"),
+    [
+        (l0py.Context.alloc, "dtype", DTypeLike),
+        (l0py.Context.zeros, "dtype", DTypeLike),
+        (l0py.Context.from_address, "dtype", DTypeLike),
+        (l0py.Context.image, "dtype", DTypeLike),
+        (l0py.Context.from_numpy, "array", ArrayLike),
+        (l0py.Image.numpy, "return", NDArray[Any]),
+    ],
+)
+def test_numpy_annotations_can_be_evaluated(method, name, hint):
+    assert get_type_hints(method)[name] == hint
 
 
 def test_every_error_derives_from_one_base():

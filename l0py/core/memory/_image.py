@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from l0py._errors import ArgumentError, UnsupportedValueError
 from l0py.core._resource import Resource, adopt, open_native
@@ -15,8 +16,6 @@ from l0py.core.memory._elements import Shape, checked_dtype, checked_indices
 from l0py.core.sync._housekeeping import wait_for_users, with_room
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
-
     from l0py.core._state import ContextState
     from l0py.properties import ImageFormat
     from l0py.spirv._records import Parameter
