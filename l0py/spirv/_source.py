@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING, TypeAlias
 
 from l0py._compiler import compile_text
@@ -18,6 +19,10 @@ Source: TypeAlias = "str | os.PathLike[str] | os.PathLike[bytes] | ReadableBuffe
 MAX_SIZE = 256 << 20
 _SPIRV_MAGIC = b"\x03\x02\x23\x07"
 _ZIP_MAGIC = b"PK\x03\x04"
+_NOT_A_PATH = (
+    "A module is a path or the bytes of a .spv file, but this string looks like source code. "
+    "Compile it first, with l0py.compile_source, or pass the path of a .cl file."
+)
 
 
 class NamedModule(bytes):
@@ -70,17 +75,19 @@ def read_bytes(source: Source) -> tuple[bytes, str]:
     if isinstance(source, NamedModule):
         return bytes(source), source.label
     if isinstance(source, str) and ";" in source and "{" in source and not os.path.lexists(source):
-        raise InvalidModuleError(
-            "A module is a path or the bytes of a .spv file, but this string looks like source code. "
-            "Compile it first, with l0py.compile_source, or pass the path of a .cl file."
-        )
+        raise InvalidModuleError(_NOT_A_PATH)
     if isinstance(source, str | os.PathLike):
         label = os.fsdecode(source)
-        with open(source, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            check_size(size, label)
-            # A pipe reports no size.
-            code = file.read(size or MAX_SIZE + 1)
+        try:
+            with open(source, "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                check_size(size, label)
+                # A pipe reports no size.
+                code = file.read(size or MAX_SIZE + 1)
+        except OSError as error:
+            if isinstance(source, str) and re.search(r"kernel\s+(void|__attribute__)\b", source):
+                error.add_note(_NOT_A_PATH)
+            raise
         check_size(len(code), label)
         return code, label
     try:

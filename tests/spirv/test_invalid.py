@@ -223,6 +223,15 @@ def test_what_is_no_source_says_so(tmp_path):
         spirv.reflect("kernel void k(global int* x) { *x = 1; }")
 
 
+@pytest.mark.parametrize("source", ["kernel void k(global int* x) {}", "__kernel void k() ..."])
+def test_source_without_a_statement_is_a_missing_file_that_names_the_remedy(source):
+    with pytest.raises(FileNotFoundError, match=r"l0py\.compile_source"):
+        spirv.reflect(source)
+    with pytest.raises(FileNotFoundError) as missing:
+        spirv.reflect("kernel.spv")
+    assert not hasattr(missing.value, "__notes__")
+
+
 def test_mutated_modules_are_described_or_refused():
     modules = [kernel_path(name).read_bytes() for name in ("saxpy", "mandelbrot_image", "constants")]
     verdicts = {fuzz_spirv.check(mutant) for mutant in fuzz_spirv.mutants(modules, 400, seed=1)}
