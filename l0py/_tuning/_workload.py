@@ -103,8 +103,9 @@ class BuiltKernel:
                     buffers[variable.name] = buffer
         elif _SYCL_ASSERTION in module.info.globals:
             warnings.warn(
-                f"l0py: warning: A failed assert goes unnoticed on {module.device.name}, whose driver gives "
-                "no access to the global variable that records it.",
+                f"A failed assert goes unnoticed on {module.device.name}, whose driver gives no access to "
+                "the global variable that records it.",
+                RuntimeWarning,
                 stacklevel=1,
             )
         variables = [_Output(buffer, buffer.numpy()) for buffer in buffers.values()]

@@ -74,11 +74,7 @@ class Run:
             "global_offset": job.global_offset,
             key: totals,
         }
-        try:
-            self.launch = self.kernel.bind(*arguments, **sizes)
-        except l0py.ArgumentError as error:
-            # The remedy is worded for Python, and the user is at the command line.
-            raise l0py.ArgumentError(str(error).replace("round_up=True", "--round-up")) from None
+        self.launch = self.kernel.bind(*arguments, **sizes)
         self._first = self.built, self.launch
         if job.checked:
             # Pin the checked build to the plain build's sub-group size. The compiler might choose another for

@@ -43,7 +43,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 class Command(click.Command):
-    """A command that accepts negative numbers as arguments.
+    """A command that accepts negative numbers as arguments, and names its own options in errors.
 
     Plain click would read -0xD as the option -D, and -2*cols as the option -c.
     """
@@ -61,6 +61,13 @@ class Command(click.Command):
             for word, following in itertools.pairwise([*words, ""])
         ]
         return super().parse_args(ctx, words)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except l0py.ArgumentError as error:
+            # The remedy is worded for Python, and the user is at the command line.
+            raise l0py.ArgumentError(str(error).replace("round_up=True", "--round-up")) from None
 
 
 def _refuse_options(

@@ -1,5 +1,6 @@
 """`run` and `tune` on modules with global variables."""
 
+import warnings
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,15 @@ def test_variable_that_the_compiler_removed_is_passed_over(cli):
     Path("unused.spv").write_bytes(bytes(builder))
     assert list(builder.reflect().globals) == ["unused"]
     assert cli("run unused.spv k 1 --global-size 1 --json")["kernel"] == "k"
+
+
+@pytest.mark.stack("pocl")
+def test_assert_that_can_not_be_seen_gives_a_warning(cli, device, code):
+    with pytest.warns(RuntimeWarning, match="^A failed assert goes unnoticed"):
+        BuiltKernel.of(l0py.Context(device).load_module(code), "checked")
+    with warnings.catch_warnings(action="default"):
+        cli("run k.spv checked 1,2 --global-size 2")
+    assert cli.err.startswith("l0py: warning: A failed assert goes unnoticed")
 
 
 @pytest.mark.stack("intel")

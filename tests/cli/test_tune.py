@@ -32,6 +32,12 @@ def test_table_ranks_and_rejects_and_the_best_suits_run(cli):
     cli(f"run tuning small_groups_only zeros:256 --global-size 256 --expect out=arange:256 {options}")
 
 
+@pytest.mark.stack("opencl")
+def test_group_size_that_does_not_divide_the_launch_points_to_the_option(cli):
+    cli(f"{SMALL} --group-sizes 48", 1)
+    assert "Round 256 up to 288, as --round-up does" in cli.err
+
+
 @pytest.mark.stack("opencl", "cpu-driver")
 def test_sweep_in_which_nothing_is_right_fails(cli):
     cli(f"{SMALL} --group-sizes 64 --expect out=arange:256 --heat-map map.png --results r.json", 1)
