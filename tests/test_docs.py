@@ -89,5 +89,11 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
+def test_the_api_reference_describes_fields_and_leaves_out_those_of_built_in_errors():
+    page = api_reference.page()
+    assert "- `reason`: Why the status" in page
+    assert "`errno`" not in page
+
+
 def test_the_api_reference_is_what_the_docstrings_give():
     assert Path(api_reference.PAGE).read_text() == api_reference.page(), "run `make docs`"

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -85,7 +86,7 @@ def _members(cls: type, prefix: str) -> Iterator[str]:
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else [*notes]
     attributes, methods = {}, []
     for name in dict.fromkeys([*fields, *dir(cls)]):
-        if name.startswith("_") or hasattr(BaseException, name) or _is_listed_in_a_base(cls, name):
+        if name.startswith("_") or hasattr(OSError, name) or _is_listed_in_a_base(cls, name):
             continue
         value = inspect.getattr_static(cls, name, None)
         if name in fields:
@@ -110,20 +111,23 @@ def _members(cls: type, prefix: str) -> Iterator[str]:
 
 def _attribute_notes(cls: type) -> dict[str, str]:
     """The strings that follow annotated attributes in a class that is written in Python."""
-    functions = [value for value in vars(cls).values() if inspect.isfunction(value)]
-    if dataclasses.is_dataclass(cls):
-        path = inspect.getfile(cls)
-    elif functions:
-        path = inspect.getfile(functions[0])  # The class itself names the public module as its own.
-    else:
-        return {}
+    # A class names the public module as its own, so look for its definition in every module that has it.
+    modules = [vars(module) for name, module in sys.modules.items() if name.startswith("l0py.")]
+    paths = [module.get("__file__", "") for module in modules if module.get(cls.__name__) is cls]
     return {
         ast.unparse(first.target): inspect.cleandoc(ast.literal_eval(second.value))
-        for node in ast.parse(Path(path).read_text()).body
+        for path in paths
+        if path.endswith(".py")
+        for node in _parsed(path).body
         if isinstance(node, ast.ClassDef) and node.name == cls.__name__
         for first, second in itertools.pairwise(node.body)
         if isinstance(first, ast.AnnAssign) and isinstance(second, ast.Expr)
     }
+
+
+@functools.cache
+def _parsed(path: str) -> ast.Module:
+    return ast.parse(Path(path).read_text())
 
 
 def _call(name: str, function: Any) -> str:

@@ -36,7 +36,8 @@ def load_tuned(
     `results` is the path of a results file, or a list of paths. The first file that was made for this kernel
     and this model of device is used. `source` and `include_dirs` are as for `tune`.
 
-    Raises `ArgumentError` if no file matches. The message says how each one differs.
+    Raises `ArgumentError` if no file matches. The message says how each one differs. A file that is damaged
+    also raises `ArgumentError`, and one that doesn't exist raises `FileNotFoundError`.
     """
     paths = (
         [results]

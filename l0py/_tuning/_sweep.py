@@ -95,7 +95,7 @@ def tune(
 
     How the output is checked:
 
-    - `expected`: arrays by parameter name, which those outputs must match within `rtol` and `atol`.
+    - `expected`: arrays by parameter name or position, which the outputs must match within `rtol` and `atol`.
     - `verify`: a function `verify(outputs, configuration)`, which rejects the outputs by returning False or
       raising AssertionError. With neither `expected` nor `verify`, the outputs must match those of the first
       configuration that runs.

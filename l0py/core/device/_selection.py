@@ -37,7 +37,8 @@ def device(selector: str | None = None) -> Device:
     environment variable `L0PY_DEVICE`. With neither, any device that runs SPIR-V matches, and Level Zero is
     preferred to OpenCL. Level Zero prefers GPUs, and OpenCL prefers CPUs.
 
-    Raises `DeviceNotFoundError` if nothing matches. A selector never falls back to another back end.
+    Raises `DeviceNotFoundError` if nothing matches, and `ArgumentError` for a malformed selector. A selector
+    never falls back to another back end.
     """
     label, backend, type_, index = _parse(selector)
     for found in _matches(backend, type_, index):

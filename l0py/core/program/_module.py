@@ -55,7 +55,10 @@ class Module(Resource):
 
     @property
     def handle(self) -> int:
-        """The `ze_module_handle_t` or `cl_program`, as an integer. It is valid until `close()`."""
+        """The `ze_module_handle_t` or `cl_program`, as an integer. It is valid until `close()`.
+
+        Raises `UnsupportedError` if the module is checked.
+        """
         if self._held().checkers:
             raise unchecked_only("The handle")
         return super().handle
@@ -63,15 +66,18 @@ class Module(Resource):
     def kernel(self, name: str) -> Kernel:
         """Return the kernel with this name.
 
-        Raises `ArgumentError` if the module has no such kernel, `UnsupportedError` if the device can't run
-        it, and `BuildError` if the driver didn't give it the sub-group size that was asked for.
+        Raises `ArgumentError` if the module has no such kernel, or if the kernel's source requires another
+        `sub_group_size` than `load_module` got. Raises `UnsupportedError` if the device can't run it. Raises
+        `BuildError` if it has an unresolved import or too much local memory, or if the driver didn't give it
+        the sub-group size that was asked for.
         """
         return new_kernel(self._held().kernel_handle(name))
 
     def global_variable(self, name: str) -> Buffer:
         """Return a program-scope `global` variable as a buffer. The buffer keeps the module alive.
 
-        Raises `ArgumentError` if the module has no variable with this name.
+        Raises `ArgumentError` if the module has no variable with this name, and `UnsupportedError` if the
+        device lacks the feature `global_variables`.
         """
         return self._held().variable(name)
 
