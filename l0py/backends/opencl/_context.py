@@ -57,8 +57,9 @@ class Context(NativeContext):
     @translated()
     def _stream(self, device: NativeDevice) -> tuple[int, CommandStream]:
         profiling = cl.command_queue_properties.PROFILING_ENABLE
-        queue = cl.CommandQueue(self.cl, cast(DeviceTraits, device).cl, profiling)
-        return queue.int_ptr, CommandStream(queue.int_ptr)
+        own = cast(DeviceTraits, device)
+        queue = cl.CommandQueue(self.cl, own.cl, profiling)
+        return queue.int_ptr, CommandStream(queue.int_ptr, own.queue_depth)
 
     def create_list(self, device: NativeDevice, group: QueueGroup, in_order: bool) -> List:
         return List(0, None, self)

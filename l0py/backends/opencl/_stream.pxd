@@ -16,7 +16,7 @@ cdef extern from "<pthread.h>" nogil:
 cdef enum:
     CALL_WORDS = 13  # What the longest clEnqueue function takes after its queue.
     OFFSET_WORD = 10  # Where a launch's three words of global offset begin.
-    DEPTH = 256  # The most commands that a stream leaves with the driver.
+    MAX_DEPTH = 256
 
 
 cdef enum Operation:
@@ -88,9 +88,10 @@ cdef struct Worker:
     bint closed
     bint shared  # Other code has the queue's handle, so it may hold commands that the worker didn't submit.
     size_t queue
-    size_t events[DEPTH]
-    const char* functions[DEPTH]
+    size_t events[MAX_DEPTH]
+    const char* functions[MAX_DEPTH]
     uint32_t submitted
+    uint32_t depth  # When the driver has this many commands, the worker waits for them.
     Failure failure
     uint64_t start
     uint64_t end

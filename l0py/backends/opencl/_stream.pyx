@@ -223,12 +223,13 @@ cdef class Event(NativeEvent):
 cdef class CommandStream:
     """The owner of a worker thread, which ends when the stream has been dropped and its commands have run."""
 
-    def __cinit__(self, size_t queue) -> None:
+    def __cinit__(self, size_t queue, uint32_t depth) -> None:
         cdef Worker* worker = <Worker*>calloc(1, sizeof(Worker))
         if not worker:
             raise error("calloc", CL_OUT_OF_HOST_MEMORY)
         init_condition(&worker.wake)
         worker.queue = queue
+        worker.depth = min(depth, <uint32_t>MAX_DEPTH)
         clRetainCommandQueue(queue)
         pthread_mutex_lock(&lock)
         if start_thread(work, worker) == 0:

@@ -31,6 +31,9 @@ class DeviceTraits(NativeDevice):
         self.is_pocl_cuda = self.is_pocl and not self.is_cpu and device.vendor_id == NVIDIA
         # PoCL ends the process on a pattern that CUDA has no memset for.
         self.widest_fill = 4 if self.is_pocl_cuda else 128
+        # How many commands a stream submits before it waits for them. Intel's CPU runtime runs them on the
+        # thread that waits, so a wait is cheap, and the memory of a few commands stays in the cache.
+        self.queue_depth = 16 if self.is_cpu and not self.is_pocl else 256
         self.compute_units = device.max_compute_units
         x, y, z = device.max_work_item_sizes[:3]
         self.max_group_shape = x, y, z

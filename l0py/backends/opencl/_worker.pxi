@@ -71,7 +71,7 @@ cdef void track(Worker* worker, int result, const char* function, bint timed) no
         clFinish(worker.queue)
         result = clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, 8, &worker.start, NULL)
         result = result or clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, 8, &worker.end, NULL)
-    if timed or worker.submitted == DEPTH:
+    if timed or worker.submitted == worker.depth:
         drain(worker)
         succeeded(worker, result, "clGetEventProfilingInfo")
 
