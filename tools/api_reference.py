@@ -81,7 +81,10 @@ def _is_listed_in_a_base(cls: type, name: str) -> bool:
 
 
 def _members(cls: type, prefix: str) -> Iterator[str]:
-    """The attributes as one list, and then each method under a heading, for links and the site's search."""
+    """Yield a class's attributes as one list, and then its methods.
+
+    Each method gets a heading, so that links and the site's search can find it.
+    """
     notes = _attribute_notes(cls)
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else [*notes]
     attributes, methods = {}, []

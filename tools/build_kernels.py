@@ -20,7 +20,8 @@ FOLDERS = (ROOT / "spirv", ROOT / "tests" / "kernels")
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 _OP_STRING = 7
-# Capability, Extension, ExtInstImport, MemoryModel, EntryPoint, ExecutionMode and ExecutionModeId.
+# The opcodes of Capability, Extension, ExtInstImport, MemoryModel, EntryPoint, ExecutionMode and
+# ExecutionModeId.
 _BEFORE_STRINGS = {17, 10, 11, 14, 15, 16, 331}
 _ID_BOUND = 3
 

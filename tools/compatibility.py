@@ -4,8 +4,8 @@ Run it once for each release: `python tools/stack.py opencl tools/compatibility.
 Python imports, in a folder named after its version. tests/test_compatibility.py compares the checkout with
 every such folder. The records are committed because a shallow clone or an sdist has no history to read.
 
-A record has a stub for each public module, which griffe compares, and lists of the command line's flags,
-the keys of its JSON and the names of features, from which no line may disappear.
+A record has a stub for each public module, which griffe compares, and three lists: the command line's flags,
+the keys of its JSON output, and the names of features. No line of a list may ever stop being true.
 """
 
 import ast
@@ -82,7 +82,7 @@ def load_package(folder: Path) -> griffe.Module:
 def public_stub(module: griffe.Module) -> str:
     """Write out what a module exports, wherever each thing is defined.
 
-    Private modules and base classes leave no trace in the stub, so moving code around is no change.
+    Private modules and base classes leave no trace in the stub, so moving code doesn't count as a change.
     """
     # The modules of l0py.raw import `__all__`, and all that it lists, from a generated stub.
     listing = module.modules_collection[module["__all__"].canonical_path]
@@ -169,7 +169,8 @@ def api_breaks(name: str, recorded_stub: str, current_stub: str) -> list[str]:
 
 def flags(command: click.Command, path: str) -> Iterator[str]:
     """Yield a line for each thing that a script can rely on in a command and its subcommands."""
-    # A command that comes to require fewer parameters gains a line, and one that requires more loses one.
+    # The lines are written so that a command loses one if it requires more parameters than before, which
+    # breaks scripts, but only gains one if it requires fewer.
     required = sum(parameter.required for parameter in command.params)
     yield from (
         f"{path} requires at most {count} parameters" for count in range(required, _MOST_REQUIRED + 1)

@@ -27,8 +27,8 @@ COMPILED_TOOLS = ("hypothesis",)  # The tests import it, and a build for another
 def python() -> Path:
     """A free-threaded Python that has l0py's dependencies.
 
-    It borrows this environment's packages for all else. That spares a second copy of the OpenCL runtime, and
-    a newly installed Cython, which would translate every module again.
+    It takes all other packages from this environment. That avoids a second copy of the OpenCL runtime, and a
+    second installation of Cython, which would translate every module again.
     """
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     requirements, borrowed = [*project["dependencies"], *COMPILED_TOOLS], sysconfig.get_path("purelib")

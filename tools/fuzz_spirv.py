@@ -23,7 +23,7 @@ from l0py._errors import ArgumentError, InvalidModuleError
 
 ROOT = Path(__file__).resolve().parent.parent
 EDGES = (0, 1, 2, 3, 4, 7, 8, 16, 32, 64, 255, 0xFFFF, 0x10000, 0x7FFFFFFF, 0xFFFFFFFF)
-# The instructions that declare a module, which the reader looks at most closely.
+# The instructions of a module's declarations, which the reader checks most closely.
 DECLARATIONS = (*range(5, 58), 59, 71, 73, 74, 248, 253, 331, 4417, 6090, 6091, 6119)
 
 
@@ -56,7 +56,10 @@ def check(code: bytes) -> bool:
 
 
 def mutate(code: bytes, rng: random.Random) -> bytes:
-    """Change a few instructions but keep their lengths right, since blind changes rarely get past those."""
+    """Change a few instructions.
+
+    Their word counts stay right, or the reader would refuse most inputs early.
+    """
     words = array("I", code[: len(code) // 4 * 4]).tolist()
     instructions, at = [], 5
     while at < len(words) and words[at] >> 16:
@@ -65,7 +68,7 @@ def mutate(code: bytes, rng: random.Random) -> bytes:
     for _ in range(rng.choice((1, 1, 2, 4))):
         if not instructions:
             return code
-        # By opcode first, so that the rare instructions get their turn.
+        # Pick an opcode first, so that rare instructions aren't crowded out by common ones.
         opcodes = [each[0] & 0xFFFF for each in instructions]
         opcode = rng.choice(sorted({*opcodes} & {*DECLARATIONS}) * 3 + sorted({*opcodes}))
         index = rng.choice([place for place, each in enumerate(opcodes) if each == opcode])

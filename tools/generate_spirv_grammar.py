@@ -30,7 +30,7 @@ SETTLED = r"Op(Type)?Untyped\w+KHR"
 
 
 def layout(instruction: dict[str, Any], kinds: dict[str, Any]) -> tuple[int, int, int]:
-    """Return an instruction's least word count, the word of its result, and the mask of its id operands."""
+    """Return an instruction's minimum word count, its result's position, and a mask of its id operands."""
     operands = instruction.get("operands", [])
     result = next((i for i, operand in enumerate(operands, 1) if operand["kind"] == "IdResult"), 0)
     if instruction["opcode"] >= FIRST_VENDOR_OPCODE and not re.fullmatch(SETTLED, instruction["opname"]):

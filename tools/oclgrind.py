@@ -23,7 +23,7 @@ _KINDS = {
     "race": r"(Read|Write)-write data race",
     "uninitialized": r"Uninitialized|Controlflow depends on uninitialized",
 }
-# As tests/kernels/checked.h describes them.
+# tests/kernels/checked.h describes these arguments.
 _RAMP = "size=256 int range=0:1:63"
 _ARGUMENTS = (
     *("<size=256 int fill=0>", f"<{_RAMP}>", f"<{_RAMP}>", f"<{_RAMP} ro>"),
@@ -34,7 +34,7 @@ _ARGUMENTS = (
 def run(
     source: str, kernel: str, size: int, group: int, arguments: Sequence[str], options: Sequence[str]
 ) -> str:
-    """Interprets one launch, and returns Oclgrind's complaints."""
+    """Run one launch in Oclgrind, and return its diagnostics."""
     with tempfile.NamedTemporaryFile("w", suffix=".sim") as launch:
         print(source, kernel, f"{size} 1 1", f"{group} 1 1", *arguments, sep="\n", file=launch, flush=True)
         command = [PROGRAM, *options, launch.name]

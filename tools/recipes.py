@@ -1,6 +1,7 @@
 """Runs the compilers' commands in docs/other-compilers.md, and keeps their modules in tests/recipes.
 
-The compilers take 4 GB, so the suite runs the rest of the page on those modules.
+The compilers take 4 GB to install, so the test suite doesn't run them. It runs the rest of the page on the
+modules that were kept.
 """
 
 import hashlib
@@ -33,7 +34,7 @@ def commands() -> list[str]:
 
 
 def digest() -> str:
-    """Identifies all that the modules are made from."""
+    """A hash of everything that the modules are made from."""
     return hashlib.sha256(repr((DPCPP, TRITON, sources(), commands())).encode()).hexdigest() + "\n"
 
 

@@ -18,7 +18,8 @@ import l0py
 SAXPY = (resources.files("l0py._kernels") / "saxpy.spv").read_bytes()
 PARTS = 10
 WARM_PARTS = 2
-# A leak of one malloc in each step is 32 bytes or more: 256 MB over the launches, and 2.5 MB over the rounds.
+# Leaking one malloc per step loses at least 32 bytes each time, which adds up to 256 MB over the launches and
+# 2.5 MB over the rounds.
 MOST_GROWTH = 2 << 20
 
 
@@ -27,7 +28,7 @@ def resident() -> int:
 
 
 def launches(ctx: l0py.Context) -> Callable[[int], None]:
-    """One launch on an immediate list that is never waited for, with other arguments than the last."""
+    """Return a step that launches with new arguments on an immediate list, and never waits."""
     saxpy, commands = ctx.load_module(SAXPY).kernel("saxpy"), ctx.immediate_list()
     buffers = [ctx.from_numpy(np.zeros(16, np.float32)) for _ in range(2)]
 
@@ -38,7 +39,7 @@ def launches(ctx: l0py.Context) -> Callable[[int], None]:
 
 
 def rounds(ctx: l0py.Context) -> Callable[[int], None]:
-    """Creates objects, submits work on them, and closes or drops them with that work in flight."""
+    """Return a step that creates objects, submits work, and closes or drops them with the work in flight."""
     module, queue = ctx.load_module(SAXPY), ctx.queue()
     host = np.zeros(16, np.float32)
 
@@ -64,7 +65,10 @@ def rounds(ctx: l0py.Context) -> Callable[[int], None]:
 
 
 def exchanges(ctx: l0py.Context) -> Callable[[int], None]:
-    """An immediate and a recorded list take turns through reused events, and every other turn is held."""
+    """Return a step in which an immediate and a recorded list take turns through reused events.
+
+    Every other turn is held.
+    """
     data = ctx.alloc(16, np.float32)
     now, recorded, queue = ctx.immediate_list(), ctx.command_list(), ctx.queue()
     gate, ping, pong = ctx.event(), ctx.event(), ctx.event()

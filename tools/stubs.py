@@ -1,9 +1,10 @@
 """Writes the type stub of each Cython module, beside its source. With --check, lists those that are stale.
 
-stubgen-pyx makes a draft from the .pyx and .pxd files. This tool fits the draft to the compiled module, which
-must be up to date. The stubs are committed, so that editors find them in a checkout and in a wheel alike.
+stubgen-pyx makes a draft from the .pyx and .pxd files. This tool corrects the draft against the compiled
+module, which must be up to date. The stubs are committed, so that editors find them in a checkout and in a
+wheel alike.
 
-How to annotate a source, where annotations change no compiled code:
+How to annotate a source (the annotations don't affect the compiled code):
 
 - Annotate each `def` as in Python. A C type is enough, and can be refined: `tuple shape: tuple[int, ...]`.
   Write `Unpack[Ts]` for `*Ts`. A `cpdef` function with no C return type is taken to return None.
@@ -89,7 +90,7 @@ def _fit_module(path: Path, draft: str) -> str:
 
 
 def _fit(nodes: list[ast.stmt], owner: Any, source: str) -> Iterator[ast.stmt]:
-    """The members of a module or a class that Python code can use. The draft has C's own names too."""
+    """Yield the members of a module or class that Python code can use. The draft also has C-only names."""
     for node, following in zip(nodes, [*nodes[1:], None], strict=True):
         name = _name(node)
         if isinstance(node, ast.FunctionDef):
@@ -132,7 +133,7 @@ def _fit_class(node: ast.ClassDef, cls: type, source: str) -> ast.ClassDef:
 
 
 def _has_own_layout(cls: type, source: str) -> bool:
-    """Whether a class adds C fields to its base's, so that no class can inherit from it and another such."""
+    """Whether a class adds C fields to its base's. No class can inherit from two classes that do."""
     return source.startswith("cdef") and cls.__basicsize__ != cls.__bases__[0].__basicsize__
 
 
@@ -172,7 +173,7 @@ def _fit_variable(name: str, annotation: ast.expr, following: ast.stmt | None) -
 
 
 def _with_type_ignores(stub: str, source: str) -> str:
-    """Copies each `# type: ignore` on the first line of a class's member, as syntax trees lose comments."""
+    """Copy each `# type: ignore` from the first line of a class member, since syntax trees lose comments."""
     lines = stub.splitlines()
     for cls in ast.parse(stub).body:
         if isinstance(cls, ast.ClassDef):

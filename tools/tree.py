@@ -8,7 +8,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def copy_tree(copy: Path) -> None:
-    """Keeps the files' times, so that only what changed is rebuilt."""
+    """Copy the tree to `copy`. The files keep their times, so that only what changed is rebuilt."""
     for folder in ("tests", "docs"):
         shutil.rmtree(copy / folder, ignore_errors=True)
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
