@@ -5,7 +5,7 @@ from typing_extensions import disjoint_base
 
 @disjoint_base
 class NativeEditor:
-    """It serves the one list with which `NativeContext.create_mutable_list` returned it."""
+    """Changes the launches of the one list that `NativeContext.create_mutable_list` returned it with."""
 
     def needs_plain_list(self, error: BaseException) -> bool:
         """Whether a launch failed with this error only because the list is mutable."""

@@ -4,18 +4,18 @@ from l0py.backends._interface cimport Launch, NativeList
 
 
 cdef class NativeEditor:
-    """It serves the one list with which `NativeContext.create_mutable_list` returned it."""
+    """Changes the launches of the one list that `NativeContext.create_mutable_list` returned it with."""
 
     cdef object identify(self, NativeList commands, const Launch* launch):
-        """An identity for the launch, which must be the next command, or None if it can't be changed."""
+        """Return an id for the launch, or None if it can't be changed later. It must be appended next."""
         raise NotImplementedError
 
     cdef bint change(
         self, NativeList commands, identity, const Launch* old, const Launch* new
     ) except -1:
-        """Changes a launch's arguments and sizes, in a list that is closed and not in flight.
+        """Change a launch's arguments and sizes, in a list that is closed and not in flight.
 
-        If it returns False or raises, the list is fit only to be reset.
+        If this returns False or raises, the list must be reset before any other use.
         """
         raise NotImplementedError
 

@@ -12,4 +12,7 @@ _Arguments = TypeVarTuple("_Arguments")
 _T = TypeVar("_T")
 
 def call_driver(function: Callable[[Unpack[_Arguments]], _T], *arguments: Unpack[_Arguments]) -> _T:
-    """Calls a function that releases the GIL in a driver. An exit meanwhile skips C's exit handlers."""
+    """Call a function that releases the GIL in a driver.
+
+    If the process exits during the call, C's exit handlers are skipped.
+    """

@@ -37,7 +37,10 @@ cdef void count_calls(int change) noexcept:
 
 
 def call_driver(function: Callable[[Unpack[_Arguments]], _T], *arguments: Unpack[_Arguments]) -> _T:
-    """Calls a function that releases the GIL in a driver. An exit meanwhile skips C's exit handlers."""
+    """Call a function that releases the GIL in a driver.
+
+    If the process exits during the call, C's exit handlers are skipped.
+    """
     count_calls(1)
     try:
         return function(*arguments)

@@ -19,7 +19,7 @@ cdef struct Argument:
 
 cdef struct Launch:
     Argument* arguments
-    uint64_t identity  # Unless it is 0, launches that share it have the same arguments and group size.
+    uint64_t identity  # Launches with the same nonzero value have the same arguments and group size.
     uint32_t count
     uint32_t groups[3]
     uint32_t group_size[3]

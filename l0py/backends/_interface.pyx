@@ -15,7 +15,7 @@ signals its event, unless a handle has been given out. Triples are x, y, z.
 
 In free-threaded Python, the core holds the core lock (see `_locks`) in its calls of lists, queues, fences and
 events. The exception is `NativeList.launch` with no events, images, offset or indirect counts. The methods
-of contexts and modules come without it.
+of contexts and modules are called without it.
 """
 
 from l0py.backends._locks cimport add_one, disown
@@ -37,7 +37,11 @@ cdef uint64_t last_serial = 0
 
 
 cdef class Native:
-    """`handle` is the driver's. `serial` is never reused, unlike handles. `holder` is the core's."""
+    """The base class of a back end's objects.
+
+    `handle` is the driver's handle. `serial` identifies the object and, unlike a handle, is never reused.
+    `holder` belongs to the core, which stores there the serial of the last `Holdings` that the object joined.
+    """
 
     def __cinit__(self):
         self.serial = add_one(&last_serial)
@@ -56,13 +60,17 @@ cdef class NativeContext(Native):
         return self
 
     def alloc(self, device: NativeDevice, kind: str, nbytes: int, alignment: int) -> NativeMemory:
-        """At least one byte, aligned for every OpenCL C type and to `alignment` if that is not 0."""
+        """Allocate `nbytes`, which is at least 1, aligned for every OpenCL C type and to any `alignment`.
+
+        An `alignment` of 0 asks for nothing more.
+        """
         raise NotImplementedError
 
     def borrow(self, address: int, nbytes: int, owner: object) -> tuple[NativeMemory, str, int] | None:
-        """(memory, kind, device handle or 0) for a foreign pointer, or None if devices can't reach it.
+        """Wrap another library's pointer, and return (memory, kind, device handle or 0).
 
-        The memory is never freed, and keeps `owner` alive.
+        Returns None if the devices can't access the address. The memory object never frees it, and keeps
+        `owner` alive.
         """
         raise NotImplementedError
 
@@ -80,7 +88,7 @@ cdef class NativeContext(Native):
     def create_mutable_list(
         self, device: NativeDevice, group: QueueGroup, in_order: bool
     ) -> tuple[NativeList, object]:
-        """A recorded list and its NativeEditor, or None for that if the device changes no launches."""
+        """Return a recorded list and its NativeEditor. The editor is None if launches can't be changed."""
         return self.create_list(device, group, in_order), None
 
     def create_immediate_list(
@@ -100,7 +108,8 @@ cdef class NativeContext(Native):
     ) -> Native:
         """An image that kernels can read and write. `extent` has one to three sides, x first.
 
-        Unless `layers` is None, it is an array of that many. In a copy, they lie along the next axis.
+        Unless `layers` is None, it is an array of that many. In a copy, the layer is the axis after the last
+        of `extent`.
         """
         raise NotImplementedError
 
@@ -121,7 +130,10 @@ cdef class NativeMemory(Native):
         return False
 
     def lend(self, lease: object) -> NativeMemory:
-        """A new object for memory that `alloc` gave. It keeps `lease` alive, and that keeps `self`."""
+        """Return a new object for the same allocation, for a pool to hand out.
+
+        The new object keeps `lease` alive, and the lease keeps `self` alive.
+        """
         cdef LentAddress lent = LentAddress.__new__(LentAddress)
         lent.handle, lent.address, lent.lease = self.handle, self.address, lease
         return lent
@@ -181,7 +193,7 @@ cdef class NativeKernel(Native):
 
 cdef class NativeFence(Native):
     cpdef bint wait(self, uint64_t nanoseconds) except -1:
-        """Whether it finished in that time. Several threads may wait at once."""
+        """Wait up to `nanoseconds`, and return whether it has finished. Several threads may wait at once."""
         raise NotImplementedError
 
 
@@ -201,7 +213,7 @@ cdef class NativeEvent(NativeFence):
         raise NotImplementedError
 
     def start_time(self, device: NativeDevice) -> float:
-        """When it began, in seconds on the device's own clock."""
+        """The time at which the finished command began, in seconds on the device's own clock."""
         raise NotImplementedError
 
 
@@ -249,7 +261,7 @@ cdef class NativeList(Native):
         signal: _Signal,
         wait: _Wait,
     ) -> None:
-        """From tightly packed memory. `origin` and `extent` are triples in pixels."""
+        """Copy tightly packed pixels into an image. `origin` and `extent` are in pixels."""
         raise NotImplementedError
 
     def read_image(
@@ -285,7 +297,10 @@ cdef class NativeList(Native):
         NativeEvent signal: _Signal,
         tuple wait: _Wait,
     ):
-        """The pattern's size is a power of two that the queue group takes, and divides the address."""
+        """Fill memory.
+
+        The pattern's size is a power of two that the engine accepts and divides the address.
+        """
         raise NotImplementedError
 
     def prefetch(self, memory: NativeMemory, offset: int, nbytes: int) -> None:
@@ -295,40 +310,44 @@ cdef class NativeList(Native):
         raise NotImplementedError
 
     def barrier(self, signal: _Signal, wait: _Wait) -> None:
-        """Waits for `wait` and every earlier command, and holds back every later one."""
+        """Wait for the events in `wait` and for every earlier command, and hold back every later one."""
         raise NotImplementedError
 
     def signal(self, event: NativeEvent) -> None:
         raise NotImplementedError
 
     def wait(self, events: _Wait) -> None:
-        """Holds back every later command."""
+        """Hold back every later command until the events are signalled."""
         raise NotImplementedError
 
     def reset_event(self, event: NativeEvent) -> None:
-        """After every earlier command and before every later one. Only for events that have a handle."""
+        """Reset the event after every earlier command and before every later one.
+
+        The core calls this only for an event that has a handle.
+        """
         raise NotImplementedError
 
     def close(self) -> None:
-        """Recorded: ends the recording."""
+        """End the recording of a recorded list."""
         raise NotImplementedError
 
     def reset(self) -> None:
-        """Recorded: forgets every command, closed or not."""
+        """Remove every command from a recorded list, whether or not it is closed."""
         raise NotImplementedError
 
     cpdef NativeFence mark(self, uint64_t patience):
-        """Immediate: a fence that finishes when all commands so far have, with their results visible.
+        """Return a fence for an immediate list's commands so far. Their results are visible once it ends.
 
-        The caller is about to wait for `patience` nanoseconds, of which this call may use a small part.
+        The caller is about to wait up to `patience` nanoseconds. This call may itself wait for a small part
+        of that, if it can save the fence that way.
         """
         raise NotImplementedError
 
     cpdef tidy(self):
-        """Immediate: called after a mark has finished. It never blocks."""
+        """Let an immediate list clean up after some of its work has finished. This must not block."""
 
 
 cdef class NativeQueue(Native):
     cpdef NativeFence execute(self, tuple lists: tuple[NativeList, ...]):
-        """Submits the lists to run one after another, and after those submitted before."""
+        """Submit the lists to run one after another, and after those submitted before."""
         raise NotImplementedError

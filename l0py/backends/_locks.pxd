@@ -5,10 +5,11 @@ cdef PyObject* CORE
 
 
 cdef extern from "_locks.h":
-    # It must be the first statement of its function, and holds the object's critical section to the end.
+    # Holds the object's critical section until the calling function returns. It must be that function's first
+    # statement.
     void lock_until_return "L0PY_LOCK_UNTIL_RETURN"(PyObject* subject) noexcept
 
-    # Call it on a new object, before any other thread can see that.
+    # Lets any thread free the object at once. Call it on a new object, before another thread can see it.
     void disown "l0py_disown"(object subject) noexcept
 
     # These are atomic without the GIL.

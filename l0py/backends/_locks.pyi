@@ -10,9 +10,9 @@ blocks or enters `with nogil`, as it would of the GIL, so the lock can't deadloc
 let go between bytecodes. Where Python has a GIL, taking the lock compiles to nothing.
 
 In free-threaded Python, an object also belongs to the thread that made it. If another thread drops that
-thread's reference, CPython queues the object for its owner, who may be asleep. The destructor is then late,
-and the queueing can block, which lets go of the lock. So objects whose end releases something of the
-driver's, and those that the timelines link, are `disown`ed when they are made. Any thread frees them at once.
+thread's reference, CPython queues the object for its owner, who may be asleep. The destructor then runs late,
+and the queueing can block, which lets go of the lock. So `disown` is called on each new object whose
+destructor releases a driver resource, or that a timeline links to. Any thread can then free it at once.
 """
 
 def _make_lock() -> None: ...

@@ -5,6 +5,6 @@ def start() -> None:
     """Called before a driver is first used."""
 
 def start_leaking(unfinished_work: bool = False) -> None:
-    """Called at exit: handles destroyed after the loader's teardown crash."""
+    """Stop destroying handles. Called at exit, since a destroy crashes once the loader has shut down."""
 
 def is_leaking() -> bool: ...

@@ -32,12 +32,12 @@ cdef int refuse_fork() except -1:
 
 
 cdef bint start_thread(ThreadFunction function, void* argument) noexcept nogil:
-    """Starts a thread that runs no Python and takes no signals. Returns whether the system allowed it."""
+    """Start a thread that runs no Python and takes no signals. Returns whether the system allowed it."""
     return l0py_start_quiet_thread(function, argument)
 
 
 cdef void count_background_calls(int change) noexcept nogil:
-    """Counts the driver calls of l0py's own threads, which must end before the driver shuts down."""
+    """Count the driver calls on l0py's own threads, which must end before the driver shuts down."""
     l0py_add(&background_calls, change)
 
 
@@ -49,9 +49,10 @@ cdef void* end_process_later(void* status) noexcept nogil:
 
 
 cdef void limit_exit(int status, void* unused) noexcept nogil:
-    """Runs after Python has shut down, and ahead of the drivers' own exit handlers.
+    """End the process after EXIT_SECONDS, and meanwhile wait for l0py's background calls.
 
-    Intel's driver waits there for all its work, and crashes a thread that is still inside it afterwards.
+    This runs after Python has shut down, and before the drivers' exit handlers. Intel's handler waits for all
+    its work, which may never end, and a thread that is still inside the driver afterwards crashes.
     """
     if start_thread(end_process_later, <void*><size_t>status):
         while background_calls:
@@ -67,7 +68,7 @@ def start() -> None:
 
 
 def start_leaking(bint unfinished_work=False) -> None:
-    """Called at exit: handles destroyed after the loader's teardown crash."""
+    """Stop destroying handles. Called at exit, since a destroy crashes once the loader has shut down."""
     global leaking
     leaking = True
     # The limit would also cut other libraries' exit handlers short, so it is set only where it is needed.

@@ -11,7 +11,7 @@ from l0py.backends._locks cimport publish, set_if_zero
 cdef class ContextScope:
     cdef NativeContext root
     cdef readonly object schedule
-    cdef public bint prints
+    cdef public bint prints  # One of the context's kernels may call `printf`.
 
     cdef int refuse(self) except -1
 
@@ -24,8 +24,8 @@ cdef class Resource:
     cdef object __weakref__
     cdef Native native
     cdef ContextScope scope
-    cdef uint64_t reach
-    cdef bint is_open  # For code that has this object's own lock instead of the core lock. See mark_closed.
+    cdef uint64_t reach  # A bit for each of the context's devices that can use the object.
+    cdef bint is_open  # What code without the core lock tests before it reads a field. See `mark_closed`.
 
     cdef Native open_native(self)
     cdef Native claim(self, ContextScope scope, uint64_t device, str role)
@@ -46,8 +46,8 @@ cdef extern from "<pthread.h>" nogil:
 
 cdef enum Patience:
     INTERRUPTIBLE  # Ctrl-C and the deadline end the wait.
-    UNLESS_NEEDED  # It also ends if the guard's owner is in a firm wait for a guard that this thread has.
-    FIRM
+    UNLESS_NEEDED  # The wait also ends if the guard's owner is in a FIRM wait for a guard of this thread's.
+    FIRM  # Nothing ends the wait early.
 
 
 cdef int refuse_reentry(Guard guard) except -1
@@ -70,7 +70,8 @@ cdef inline int acquire(Guard guard) except -1:
 
 
 cdef inline bint acquire_firmly(Guard guard) except -1:
-    # This is for work that can't be left half done. It returns False if this thread had the guard already.
+    # Take the guard and ignore Ctrl-C, for work that can't be left half done. Returns False if this thread
+    # already holds the guard, and the caller must then not release it.
     while not try_acquire(guard):
         if guard.owner == pthread_self():
             return False

@@ -1,4 +1,7 @@
-"""What every object shares: a claim on a native handle, exclusion between threads, and waiting in slices."""
+"""The base class of the public objects, the lock that lists and kernels use, and helpers for timeouts.
+
+A host wait is cut into short slices, so that Ctrl-C and the deadline can be checked between them.
+"""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -30,8 +33,8 @@ from l0py._errors import (
 if TYPE_CHECKING:
     from typing import Any, NoReturn, Self
 
-cdef double SLICE = 0.05  # The seconds between looks at Ctrl-C.
-cdef double STARVED = 0.002  # The seconds after which a thread that waits for a guard goes next.
+cdef double SLICE = 0.05  # A wait checks for Ctrl-C at this interval, in seconds.
+cdef double STARVED = 0.002  # A thread that has waited this many seconds for a guard gets it next.
 
 
 @cython.final
@@ -55,13 +58,17 @@ cdef class ContextScope:
 
 
 cdef class Resource:
-    """The caller's claim on a native handle. The handle goes with the last claim on it."""
+    """The base class of the objects that wrap a driver handle.
+
+    The handle is destroyed once this object is closed or collected, and no other object or unfinished work
+    needs it. A `with` block closes the object at its end.
+    """
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError(f"{type(self).__name__} objects come from a Context and aren't constructed directly.")
 
     cdef void adopt(self, Native native, ContextScope scope, uint64_t reach) noexcept:
-        """`reach` has a bit for each of the context's devices that can use the object."""
+        """Open this object, with a reference to `native`."""
         self.native, self.scope, self.reach, self.is_open = native, scope, reach, True
         disown(self)
 
@@ -73,7 +80,11 @@ cdef class Resource:
         return self.native
 
     cdef Native claim(self, ContextScope scope, uint64_t device, str role):
-        """The native object, for use as `role` in that context on one of the devices in that mask."""
+        """Return the native object, after checking that a command in the context `scope` can use it.
+
+        `device` is a mask of devices, of which at least one must be able to access the object. `role` is what
+        error messages call the object, such as the name of a parameter.
+        """
         lock_until_return(CORE)
         if self.native is None:
             raise ClosedError(f"{role} is a closed {type(self).__name__}.")
@@ -88,25 +99,34 @@ cdef class Resource:
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. It is valid until this object is closed."""
+        """The driver's handle, as an integer. It is valid until this object is closed.
+
+        Raises `UnsupportedError` if the back end has no single handle for this kind of object.
+        """
         lock_until_return(CORE)
         handle = self.open_native().handle
         if not handle:
             raise UnsupportedError(
-                f"On this back end, no one handle stands behind this {type(self).__name__}."
+                f"This {type(self).__name__} has no handle, because on this back end it isn't a single "
+                "object of the driver's."
             )
         return handle
 
     @property
     def closed(self) -> bool:
-        """Whether `close` was called."""
+        """Whether the object has been closed."""
         return self.native is None
 
     def close(self) -> None:
-        """Gives up this claim, without waiting. Children, views and work keep what they use."""
+        """Release this object. Returns at once, and closing again does nothing.
+
+        Objects that were made from this one, views of it and unfinished work keep alive what they need. Using
+        this object in a later call raises `ClosedError`.
+        """
         lock_until_return(CORE)
         mark_closed(self)
-        native, scope = self.native, self.scope  # Their destructors let other threads run.
+        # Their destructors can let other threads run, so clear both fields first.
+        native, scope = self.native, self.scope
         self.native = self.scope = None
         del native, scope
 
@@ -132,15 +152,18 @@ cdef class Resource:
 
 
 cdef void mark_closed(Resource resource) noexcept:
-    """Comes before any field is cleared, as a launch can read them with only this object's own lock."""
+    """Clear `is_open` under the object's own lock. Call this before clearing any other field.
+
+    The fast path of a launch holds that lock instead of the core lock, and reads the fields if `is_open`.
+    """
     lock_until_return(<PyObject*>resource)
     resource.is_open = False
 
 
 def set_module(type compiled not None, str module) -> None:
-    """Sets a compiled class's `__module__`, which Python reads from its C name and won't assign to."""
+    """Set a compiled class's `__module__`. Python derives it from `tp_name`, and refuses to assign it."""
     cdef bytes name = f"{module}.{compiled.__name__}".encode()
-    Py_INCREF(name)  # The class points into it for good.
+    Py_INCREF(name)  # `tp_name` points into these bytes, so they must never be freed.
     (<PyTypeObject*>compiled).tp_name = name
 
 
@@ -151,7 +174,7 @@ def adopt(Resource resource not None, Native native: Any, ContextScope scope, ui
 
 
 def open_native(Resource resource not None) -> Any:
-    """The native object. Raises if the resource is closed, its device is lost or the process has forked."""
+    """Return the native object. Raises after a close, the loss of the device, or a fork."""
     return resource.open_native()
 
 
@@ -164,7 +187,7 @@ cdef class Guard:
     """A lock that stays held while its thread is in the driver, unlike the GIL and the core lock.
 
     Taking a free guard is one store, or one atomic operation without the GIL. A thread in a loop of launches
-    frees it only for moments, so a waiting thread might never see it free. One that has waited long
+    releases it only for moments, so a waiting thread might never see it free. One that has waited long
     therefore becomes the `heir`, and the guard is handed straight to it.
     """
 
@@ -177,15 +200,22 @@ cdef void hand_to_heir(Guard guard) noexcept:
 
 cdef int refuse_reentry(Guard guard) except -1:
     if guard.owner == pthread_self():
-        raise Error("A signal handler or a finalizer used an object while its thread was in a call on it.")
+        raise Error(
+            "A signal handler or a finalizer used an l0py object while the call that it interrupted was "
+            "using it. Set a flag there, and use the object after that call has returned."
+        )
     return 0
 
 
-cdef dict firm_waits = {}  # For each thread in a firm wait, the guard that it waits for.
+cdef dict firm_waits = {}  # Maps each thread that is in a FIRM wait to the guard that it waits for.
 
 
 cdef bint await_turn(Guard guard, double deadline=INFINITY, Patience patience=INTERRUPTIBLE) except -1:
-    """Waits until the guard is seen free. It returns True if it gave up because that could never happen."""
+    """Wait until the guard is free, without taking it, and return False.
+
+    With UNLESS_NEEDED, return True instead if the owner is itself waiting for this thread, so that the wait
+    would deadlock.
+    """
     cdef unsigned long me = pthread_self()
     cdef double since = now()
     refuse_reentry(guard)

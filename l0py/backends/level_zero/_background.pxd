@@ -24,7 +24,7 @@ cdef struct JobQueue:
     pthread_cond_t arrived
     Job* first  # The jobs that no thread has taken yet.
     Job* last
-    size_t unfinished  # Those, and the ones that are running.
+    size_t unfinished  # The number of jobs that are waiting or running.
     uint64_t ended
     uint64_t moved_at  # When a thread last took a job.
 
@@ -34,7 +34,7 @@ cdef class Workers:
     cdef JobQueue queue
     cdef size_t threads
     cdef size_t most_threads
-    cdef set calls  # Those that have not been collected.
+    cdef set calls  # The Calls that `collect` hasn't released yet.
     cdef uint64_t collected_at  # The number of jobs that had ended at the last `collect`.
 
     cdef Call start(self, Function function, size_t first, uint64_t second, object needs)
@@ -51,7 +51,7 @@ cdef class Call:
 
 
 cdef inline uint64_t now() noexcept nogil:
-    """In nanoseconds, as every time and deadline here."""
+    """The monotonic time in nanoseconds, which is the unit of every time and deadline here."""
     cdef timespec time
     clock_gettime(CLOCK_MONOTONIC, &time)
     return time.tv_sec * 1_000_000_000ULL + time.tv_nsec

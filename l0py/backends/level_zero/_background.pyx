@@ -1,9 +1,9 @@
-"""Makes driver calls that can't be interrupted on threads of l0py's own, so that the caller is free to leave.
+"""Runs uninterruptible driver calls on worker threads, so that the caller can stop waiting for them.
 
-Invariant: what a call `needs` stays alive until the call has ended, whether or not anyone waits for it.
+Invariant: the object that a call `needs` stays alive until the call has ended, even if nobody waits for it.
 
-The threads run no Python. They touch only a Job and its JobQueue, under `lock`. So a call that has ended lets
-go of what it needs at the next `collect`, on a thread of the program's.
+The workers run no Python. They touch only a Job and its JobQueue, under `lock`. So they can't drop that
+reference themselves, and the next `collect` does it on one of the program's threads.
 """
 
 cimport cython
@@ -39,7 +39,7 @@ pthread_cond_init(&job_ended, &monotonic)
 
 
 cdef void run_first(JobQueue* queue) noexcept nogil:
-    """The caller holds the lock."""
+    """Run the first job of the queue. The caller holds the lock, which is released during the job."""
     cdef Job* job = queue.first
     queue.first, queue.moved_at = job.next, now()
     pthread_mutex_unlock(&lock)
@@ -63,7 +63,7 @@ cdef void* work(void* argument) noexcept nogil:
 
 
 cdef bint await_any_end(uint64_t deadline) noexcept nogil:
-    """Returns False at the deadline. The caller holds the lock."""
+    """Wait for any job to end. Returns False at the deadline. The caller holds the lock."""
     cdef timespec until
     until.tv_sec, until.tv_nsec = deadline // 1_000_000_000, deadline % 1_000_000_000
     return pthread_cond_timedwait(&job_ended, &lock, &until) == 0
@@ -94,14 +94,14 @@ cdef class Workers:
         queue.unfinished += 1
         if self.threads < min(queue.unfinished, self.most_threads):
             self.threads += process.start_thread(work, queue)
-        if not self.threads:  # The system has none to spare.
+        if not self.threads:  # No thread could be started, so make the call on this one.
             run_first(queue)
         pthread_mutex_unlock(&lock)
         pthread_cond_signal(&queue.arrived)
         return call
 
     cdef int collect(self) except -1:
-        """Lets go of what the calls that have ended needed. That can start other calls."""
+        """Release the objects that finished calls needed. Their destructors can start new calls."""
         cdef Call call
         cdef bint ended
         if self.collected_at == self.queue.ended:
@@ -131,7 +131,7 @@ cdef class Workers:
 @cython.no_gc
 cdef class Call:
     cdef bint wait(self, uint64_t deadline) noexcept:
-        """Whether it has ended by then, and so has a result."""
+        """Wait until the deadline at most, and return whether the call has ended and so has a result."""
         cdef bint ended
         with nogil:
             pthread_mutex_lock(&lock)

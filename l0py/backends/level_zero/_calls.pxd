@@ -1,4 +1,4 @@
-# What every call of the driver needs.
+# Helpers for calling the driver: setting up descriptors, checking results and casting handles.
 
 from l0py.backends cimport _process as process
 from l0py.backends._interface cimport NativeContext

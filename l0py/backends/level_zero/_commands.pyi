@@ -2,9 +2,10 @@
 """The launches, copies and fills of recorded and immediate command lists.
 
 Invariant: an append never waits for the device, and never touches memory ahead of the commands before it.
-Intel's driver breaks that in one call. On an immediate list, it can make a plain copy to or from host memory
-inside the append, at sizes that change between releases. So such a copy is a plain one only if it has nothing
-to wait for. Otherwise it is a region copy, which the driver always queues.
+Intel's driver breaks that in zeCommandListAppendMemoryCopy. On an immediate list, it can perform a copy to or
+from host memory inside the append, at sizes that change between releases. So that function is used for such a
+copy only if the copy has nothing to wait for. Otherwise it becomes a region copy, which the driver always
+queues.
 """
 
 from typing import final

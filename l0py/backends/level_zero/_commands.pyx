@@ -1,9 +1,10 @@
 """The launches, copies and fills of recorded and immediate command lists.
 
 Invariant: an append never waits for the device, and never touches memory ahead of the commands before it.
-Intel's driver breaks that in one call. On an immediate list, it can make a plain copy to or from host memory
-inside the append, at sizes that change between releases. So such a copy is a plain one only if it has nothing
-to wait for. Otherwise it is a region copy, which the driver always queues.
+Intel's driver breaks that in zeCommandListAppendMemoryCopy. On an immediate list, it can perform a copy to or
+from host memory inside the append, at sizes that change between releases. So that function is used for such a
+copy only if the copy has nothing to wait for. Otherwise it becomes a region copy, which the driver always
+queues.
 """
 
 cimport cython
@@ -48,7 +49,7 @@ ADVICE: dict[str, int] = {
 }
 
 cdef enum:
-    # A run of bytes becomes regions of this width and at most this height, whose sizes fit in 32 bits.
+    # A linear copy is split into regions of this width and at most this height, whose sizes fit in 32 bits.
     ROW_BYTES = 16 << 10
     MOST_ROWS = 128 << 10
     CARRIERS_PER_FENCE = 16
@@ -68,7 +69,7 @@ cdef ze.ze_image_region_t image_region(origin, extent) except *:
 
 
 cdef bint has_gaps(NativeMemory memory, layout, extent) except -1:
-    """Whether it is an array, and the region's rows don't follow one another in it."""
+    """Return whether the memory is a host array in which the region's rows aren't contiguous."""
     return type(memory) is HostArray and (
         extent[1] > 1 and layout[1] != extent[0] or extent[2] > 1 and layout[2] != extent[0] * extent[1]
     )
@@ -91,7 +92,7 @@ cdef bint has_image(const Launch* launch) noexcept:
 
 
 cdef list regions_of_run(size_t dst_offset, size_t src_offset, size_t nbytes):
-    """Regions that cover a run of bytes. The largest comes last, as an event times only that one."""
+    """Return regions that cover a linear copy. The largest comes last, as an event times only the last."""
     cdef list regions = []
     cdef size_t done = 0, width, rows
     while done < nbytes:
@@ -121,7 +122,7 @@ cdef class List(OrderedList):
     cdef bint ignores_image_waits
     cdef bint copies_wait_for_engine  # A copy inside the append would wait for other lists' work too.
     cdef bint carries_images  # Each command with an image goes through a carrier. See `carry`.
-    cdef list carriers  # Those that were appended since the last fence.
+    cdef list carriers  # The carriers that were appended since the last fence.
     cdef list fenced_carriers  # Pairs of a fence and the carriers ahead of it, oldest first.
     cdef list spare_carriers
 
@@ -208,9 +209,10 @@ cdef class List(OrderedList):
     cdef int launch_at_offset(
         self, Kernel kernel, const Launch* launch, NativeEvent signal, tuple wait
     ) except -1:
-        """The offset is part of the kernel's state, which the driver copies at an append.
+        """Launch with a global offset.
 
-        It is set for this append alone, so neither a plain launch nor other code with the handle finds it.
+        The offset is a part of the kernel's state, which the driver copies during an append. It is cleared
+        afterwards, so that it affects neither later launches nor other code that has the kernel's handle.
         """
         cdef Launch plain = launch[0]
         plain.has_offset = False
@@ -247,19 +249,20 @@ cdef class List(OrderedList):
         self, NativeMemory dst, size_t dst_offset, NativeMemory src, size_t src_offset, size_t nbytes,
         NativeEvent signal, tuple wait,
     ) except -1:
-        """Appends a copy that can take long, as the driver submits it or pins an array for it."""
+        """Append a copy whose driver call can be slow, as the driver submits it or pins an array for it."""
         cdef Command c
         cdef ze.ze_result_t result
         cdef ze.ze_event_handle_t passed
         cdef bint has_to_wait = len(wait) or not self.idle or self.copies_wait_for_engine
-        # On a copy engine, the 2022 driver has no region that reaches all of a larger allocation.
+        # On a copy engine, the 2022 driver's region copies can't reach all of an allocation over 4 GB.
         cdef bint fits = not (self.ignores_region_offsets and (exceeds_32_bits(dst) or exceeds_32_bits(src)))
         if self.immediate and has_to_wait and fits and (is_on_host(dst) or is_on_host(src)):
             regions = regions_of_run(dst_offset, src_offset, nbytes)
             return self.copy_regions(dst, src, regions, len(regions), signal, wait)
         begin(self, &c, signal, wait)
-        # From Xe2 on, the driver would write an array through a staging buffer, and wait for the engine to
-        # fill that. It doesn't for a copy that has an event to wait for, even one that is signalled.
+        # From Xe2 on, the driver copies to a host array through a staging buffer, and waits in the append for
+        # the engine to fill that. It doesn't if the copy waits for an event, so give it one that is
+        # signalled.
         if self.immediate and type(dst) is HostArray and not c.count:
             event = self.events.passed()
             passed = <ze.ze_event_handle_t>event.handle
@@ -291,7 +294,7 @@ cdef class List(OrderedList):
     cdef int copy_regions(
         self, NativeMemory dst, NativeMemory src, regions, size_t count, signal, tuple wait
     ) except -1:
-        """Makes one command of `count` regions, each a layout in `dst`, a layout in `src` and an extent."""
+        """Append `count` region copies as one command. Each is (layout in `dst`, layout in `src`, extent)."""
         cdef Command c
         cdef Side into, out_of
         cdef ze.ze_result_t result
@@ -317,9 +320,11 @@ cdef class List(OrderedList):
             extent, dst_layout, src_layout = [(*triple[:2], 0) for triple in (extent, dst_layout, src_layout)]
         if max(*extent, *dst_layout[1:], *src_layout[1:]) > UINT32_MAX:
             raise UnsupportedError(
-                "Level Zero copies regions only of arrays whose rows and slices are below 4 GB."
+                "Level Zero can't copy a region whose sides, row pitch or slice pitch reach 4 GB. "
+                "Copy contiguous parts with copy() instead."
             )
-        # Intel's earlier drivers pin only as much of an array as the region would take without gaps.
+        # Intel's older drivers pin only as many bytes of an array as the region would take without gaps. So
+        # copy it row by row.
         if not self.traits.pins_region_gaps and (
             has_gaps(dst, dst_layout, extent) or has_gaps(src, src_layout, extent)
         ):
@@ -329,11 +334,11 @@ cdef class List(OrderedList):
             self.copy_regions(dst, src, ((dst_layout, src_layout, extent),), 1, signal, wait)
 
     cdef int carry(self, List carrier, signal, tuple wait) except -1:
-        """Appends a *carrier*: a recorded list that holds one command with an image.
+        """Append a *carrier*: a recorded list that holds one command with an image.
 
-        On Arc A and Meteor Lake, an immediate list reserves too little of its engine's heap for a kernel
-        with images, the driver's own copy kernels included, and the driver aborts. A recorded list has a
-        heap of its own. A carrier is kept until a fence behind it has finished, or this list is idle.
+        On Arc A and Meteor Lake, an immediate list reserves too little of its engine's heap for a kernel with
+        images, the driver's own copy kernels included, and the driver aborts. A recorded list has a heap of
+        its own. A carrier is kept until a fence behind it has finished, or this list is idle.
         """
         cdef Command c
         cdef ze.ze_result_t result

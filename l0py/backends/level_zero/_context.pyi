@@ -9,7 +9,10 @@ from l0py.backends._interface import NativeContext
 
 @final
 class ContextHandle(NativeContext):
-    """What children hold. Context can't be that, as it holds children of its own: the event pools."""
+    """Owns the driver's context, and is the parent that the back end's other objects keep alive.
+
+    They can't refer to Context instead, because that owns event pools, and the references would form a cycle.
+    """
 
     def __init__(self, devices: Sequence[NativeDevice], borrowed: int, owner: object) -> None: ...
 

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 @cython.final
 @cython.no_gc
 cdef class ContextHandle(NativeContext):
-    """What children hold. Context can't be that, as it holds children of its own: the event pools."""
+    """Owns the driver's context, and is the parent that the back end's other objects keep alive.
+
+    They can't refer to Context instead, because that owns event pools, and the references would form a cycle.
+    """
 
     cdef object owner
     cdef bint borrowed
@@ -38,7 +41,8 @@ cdef class ContextHandle(NativeContext):
             for i in range(count):
                 handles[i] = device_handle(devices[i])
             describe(desc, ze.ZE_STRUCTURE_TYPE_CONTEXT_DESC)
-            # The same context either way, but the loader's leak checker counts only the plain call.
+            # For all devices, both calls give the same context, but the loader's leak checker counts only
+            # zeContextCreate.
             if {device.handle for device in devices} >= set(_queries.devices(<size_t>driver)):
                 ok(self, ze.zeContextCreate(driver, &desc, &handle), "zeContextCreate")
             else:

@@ -9,7 +9,10 @@ from l0py.backends._interface import NativeContext
 
 @final
 class Editor(NativeEditor):
-    """Only the flags tell what works: Intel's driver also accepts the updates that a product doesn't make."""
+    """Updates launches in place, but only in the ways that the device's `flags` allow.
+
+    A successful call proves nothing, as Intel's driver also accepts updates that the product then ignores.
+    """
 
 def editor_for(context: NativeContext, device: NativeDevice) -> Editor | None:
     """An editor, or None if the device can change neither the arguments nor the sizes of a launch."""

@@ -55,7 +55,11 @@ cdef inline ze.ze_command_list_handle_t list_handle(NativeList commands) noexcep
 
 
 cdef bint is_plain(const Launch* launch) noexcept:
-    """Intel's driver can't change an indirect launch or an image. A cooperative launch has hidden state."""
+    """Return whether the launch can be changed in place.
+
+    Intel's driver can't change an indirect launch or an image argument, and a cooperative launch has hidden
+    state.
+    """
     cdef uint32_t i
     for i in range(launch.count):
         if launch.arguments[i].kind == HANDLE:
@@ -70,7 +74,10 @@ cdef inline bint differ(const Argument* old, const Argument* new) noexcept:
 @cython.final
 @cython.no_gc
 cdef class Editor(NativeEditor):
-    """Only the flags tell what works: Intel's driver also accepts the updates that a product doesn't make."""
+    """Updates launches in place, but only in the ways that the device's `flags` allow.
+
+    A successful call proves nothing, as Intel's driver also accepts updates that the product then ignores.
+    """
 
     cdef NativeContext context
     cdef uint32_t flags
@@ -142,13 +149,17 @@ cdef class Editor(NativeEditor):
         )
 
     cdef bint succeeded(self, ze.ze_result_t result, const char* function) except -1:
-        """Only a lost device raises. Recording again overcomes any other failure, or reports it."""
+        """Return whether a call succeeded. Raises only if the device is lost.
+
+        After any other failure the core records the list again, which either works or reports the error.
+        """
         if means_lost(result):
             ok(self.context, result, function)
         return result == ze.ZE_RESULT_SUCCESS
 
     def needs_plain_list(self, error):
-        # Intel's driver says this of a kernel that needs implicit arguments, also without an id.
+        # Intel's driver returns this for a kernel that needs implicit arguments, even if the launch has no
+        # command id.
         return isinstance(error, DriverError) and (
             error.result == ze.ZE_RESULT_ERROR_INVALID_KERNEL_ATTRIBUTE_VALUE
         )

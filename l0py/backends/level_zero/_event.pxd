@@ -10,7 +10,7 @@ from l0py.raw cimport capi as ze
 cdef class Pool(Native):
     cdef NativeContext context
     cdef Waiter waiter
-    cdef list free  # The slots that no event of the driver's occupies.
+    cdef list free  # The pool's unused indices.
 
 
 @cython.final

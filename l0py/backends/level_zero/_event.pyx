@@ -77,7 +77,7 @@ cdef class Event(NativeEvent):
         lock_until_return(CORE)
         if self.handle:
             end_wait(self.pool.waiter, &self.waiting)
-        # An event that is leaked keeps its slot: daemon threads and exit handlers still make new events.
+        # A leaked event keeps its index, because daemon threads and exit handlers can still make new events.
         if self.handle and (process.leaking or ze.zeEventDestroy(event_handle(self)) != ze.ZE_RESULT_SUCCESS):
             return
         if self.pool is not None:
@@ -87,10 +87,10 @@ cdef class Event(NativeEvent):
         self.exposed = True
 
     cdef void remember(self, object list_handle) noexcept:
-        """Keeps alive the immediate list that is about to signal or reset it.
+        """Keep alive the immediate list that is about to signal or reset this event.
 
-        Intel's driver points from the event to that list until a host reset, and writes through the pointer
-        when the host uses the event. The list before it is kept too, since the append can fail.
+        Intel's driver stores a pointer to that list in the event until a host reset, and writes through it
+        when the host uses the event. The previous list is kept too, in case the append fails.
         """
         if list_handle is not self.last_list:
             self.last_list, self.earlier_list = list_handle, self.last_list
@@ -166,7 +166,7 @@ cdef class EventSource:
         """An event that is signalled once and never reset."""
         cdef list pools = self.pools[timestamp]
         cdef Pool pool
-        # The slot is taken before anything is allocated, which can run finalizers and so other threads.
+        # Take the index before allocating anything, since an allocation can run finalizers and other threads.
         for pool in reversed(pools):
             if pool.free:
                 return Event(pool, pool.free.pop())
@@ -180,13 +180,15 @@ cdef class EventSource:
         if self.signalled is None:
             event = self.single_use(False)
             event.signal()
-            if self.signalled is None:  # Lists rely on this one to stay alive.
+            # Never replace one that another thread has made, as a list may be using it.
+            if self.signalled is None:
                 self.signalled = event
         return self.signalled
 
     cpdef Event reusable(self, bint timestamp):
-        # Once signalled from an in-order immediate list, an event would become counter-based and ignore
-        # resets. The driver leaves alone an event for which a reset was ever appended.
+        # An in-order immediate list turns an event that it signals into a counter-based one, which ignores
+        # resets. The driver spares any event for which a reset was ever appended, so append one to a list
+        # that never runs.
         cdef Event event = self.single_use(timestamp)
         cdef ze.ze_command_list_desc_t desc
         cdef ze.ze_command_list_handle_t scratch = NULL

@@ -30,7 +30,7 @@ class Allocation(DriverMemory):
 
 @final
 class LentMemory(DriverMemory):
-    """An allocation of a pool's, for the life of one buffer."""
+    """A pool's block, for the life of one buffer."""
 
 @final
 class BorrowedMemory(DriverMemory):

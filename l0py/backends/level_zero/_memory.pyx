@@ -75,7 +75,7 @@ cdef bint faulthandler_at_start = faulthandler.is_enabled()  # This module is im
 
 
 cdef int allocated(NativeContext context, ze.ze_result_t result, const char* function) except -1:
-    # Intel's driver answers so when the size is beyond all the device's memory.
+    # Intel's driver returns this for a size larger than all of the device's memory.
     if result == ze.ZE_RESULT_ERROR_UNSUPPORTED_SIZE:
         code = ResultCode(<int>result, "ZE_RESULT_ERROR_UNSUPPORTED_SIZE")
         raise OutOfMemoryError(function.decode(), code, code.name)
@@ -89,10 +89,12 @@ cdef class DriverMemory(NativeMemory):
         return self.allocation_size > MOST_SMALL_BYTES
 
     def prefers_device(self):
-        # With `read_mostly` too, Intel's driver stops moving it to the host, where a read finds stale data.
+        # If the memory is also advised `read_mostly`, Intel's driver stops migrating it to the host, and a
+        # read on the host finds stale data.
         if self.advised_to_device:
             return True
-        # The move happens in the driver's SIGSEGV handler, which switching faulthandler on or off removes.
+        # The driver migrates shared memory in its SIGSEGV handler, which is removed when faulthandler is
+        # switched on or off.
         return self.kind == "shared" and faulthandler.is_enabled() != faulthandler_at_start
 
 
@@ -147,7 +149,7 @@ cdef class Allocation(DriverMemory):
 @cython.final
 @cython.no_gc
 cdef class LentMemory(DriverMemory):
-    """An allocation of a pool's, for the life of one buffer."""
+    """A pool's block, for the life of one buffer."""
 
     cdef Allocation allocation
     cdef object lease

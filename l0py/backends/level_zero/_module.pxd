@@ -5,7 +5,7 @@ from l0py.backends._interface cimport Launch, NativeContext, NativeKernel, Nativ
 
 
 cdef struct Setting:
-    # What an argument was last set to. `owner` is a serial, as a freed address can come back.
+    # What an argument was last set to. `owner` is a serial, since a new allocation can reuse an address.
     bint known
     uint64_t word
     uint64_t owner
@@ -22,7 +22,7 @@ cdef class Kernel(NativeKernel):
     cdef uint32_t group_size[3]
     cdef uint64_t applied  # The identity of the launch whose arguments and group size are set, or 0.
     cdef bint shared
-    cdef bint offset_remains  # The driver failed to take back a launch's global offset.
+    cdef bint offset_remains  # The driver failed to clear the last launch's global offset.
 
     cdef int apply(self, const Launch* launch) except -1
     cdef int set_offset(self, const uint32_t* offset) except -1

@@ -109,7 +109,7 @@ cdef class Module(NativeModule):
         return self.text
 
     def link_log(self):
-        # The build's log doesn't name an unresolved function. That of a link with no other module does.
+        # The build log doesn't name unresolved functions, but the log of linking the module by itself does.
         cdef ze.ze_module_handle_t handle = <ze.ze_module_handle_t>self.handle
         cdef ze.ze_module_build_log_handle_t log = NULL
         cdef ze.ze_result_t result = ze.zeModuleDynamicLink(1, &handle, &log)
@@ -188,7 +188,7 @@ cdef class Kernel(NativeKernel):
         ok(self.context, ze.zeKernelGetProperties(kernel_handle(self), &found), "zeKernelGetProperties")
         most = self.device.compute().max_group_size
         return KernelProperties(
-            # The size that was compiled, where requiredSubgroupSize only repeats what was asked for.
+            # This is the size that was compiled. requiredSubgroupSize only repeats what was asked for.
             sub_group_size=found.maxSubgroupSize or None,
             max_group_size=min(most, found.maxSubgroupSize * found.maxNumSubgroups or most),
             local_memory_size=found.localMemSize,
@@ -226,7 +226,7 @@ cdef class Kernel(NativeKernel):
         return count
 
     cdef int apply(self, const Launch* launch) except -1:
-        """Sets whatever differs from the last launch."""
+        """Set the arguments and the group size that differ from those of the kernel's last launch."""
         cdef ze.ze_kernel_handle_t handle = kernel_handle(self)
         cdef const uint32_t* group_size = &launch.group_size[0]
         cdef const Argument* argument = launch.arguments
@@ -284,6 +284,9 @@ cdef class Kernel(NativeKernel):
         return 0
 
     cdef void clear_offset(self) noexcept:
-        """Follows a launch with an offset. If the driver fails, the next `apply` tries again, and raises."""
+        """Clear the global offset after a launch.
+
+        If that fails, the next `apply` tries again and can raise.
+        """
         if ze.zeKernelSetGlobalOffsetExp(kernel_handle(self), 0, 0, 0) != ze.ZE_RESULT_SUCCESS:
             self.offset_remains, self.group_size[0], self.applied = True, 0, 0

@@ -26,18 +26,18 @@ cdef class OrderedList(NativeList):
     cdef bytearray room
     cdef bint immediate
     cdef bint in_order
-    cdef bint by_barriers  # The list is in order, but the driver can't make it so.
+    cdef bint by_barriers  # The list is in order, but the driver lacks in-order lists, so barriers do it.
     cdef bint drops_barriers  # It is recorded, and the driver drops a barrier that has no event.
     cdef bint shared  # Other code can append to it.
     cdef bint closed
     cdef bint unfenced  # The next command could overtake an earlier one.
     cdef bint idle  # It is immediate, and all its commands are known to have finished.
-    cdef bint tidied  # The driver's last wait for the whole list succeeded.
-    cdef bint synchronizes  # The driver has such a wait.
-    cdef bint counts_commands  # The device reports the end of each command, so that wait needs no more.
+    cdef bint tidied  # The last zeCommandListHostSynchronize succeeded.
+    cdef bint synchronizes  # The driver has that function.
+    cdef bint counts_commands  # The device reports each command's end, so that function can replace a fence.
     cdef bint is_remembered  # The events that it signals must keep it alive.
-    cdef Event end  # It is signalled when all of l0py's commands so far have finished.
-    cdef uint64_t end_resets  # How often the host had reset that event by then.
+    cdef Event end  # An event that fires when all of l0py's commands so far have finished, or None.
+    cdef uint64_t end_resets  # Its `host_resets` when it became `end`.
     cdef list relays
     cdef bint relay_is_idle
 
@@ -52,7 +52,7 @@ cdef class OrderedList(NativeList):
 
 
 cdef inline int begin(OrderedList to, Command* command, NativeEvent signal, tuple wait) except -1:
-    """Comes before each append, and fills in its arguments."""
+    """Call this before each append. It fills in the arguments that all appends share."""
     to.idle = False
     if signal is not None or len(wait) or to.by_barriers or to.end is not None:
         return to.prepare(command, signal, wait)
@@ -61,7 +61,7 @@ cdef inline int begin(OrderedList to, Command* command, NativeEvent signal, tupl
 
 
 cdef inline int finish(OrderedList to, Command* command, ze.ze_result_t result, const char* name) except -1:
-    """Comes after each append, and checks its result."""
+    """Call this after each append. It checks the result."""
     if result != ze.ZE_RESULT_SUCCESS:
         ok(to.context, result, name)
     return to.follow_up(command) if command.event or to.shared else 0

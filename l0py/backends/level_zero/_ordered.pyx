@@ -1,4 +1,4 @@
-"""The part of a command list that keeps its commands in order, whatever the driver leaves out."""
+"""The base class of command lists, which orders commands where the driver doesn't."""
 
 cimport cython
 from cpython.ref cimport PyObject
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 cdef enum:
     SETTLE_NANOSECONDS = 2_000_000
-    BRIEF_NANOSECONDS = 200_000  # Beside a longer wait, the cost of a fence no longer matters.
+    # The limit for a whole-list wait. Next to a longer wait, a fence costs little.
+    BRIEF_NANOSECONDS = 200_000
 
 
 @cython.final
@@ -36,7 +37,10 @@ cdef Finished FINISHED = Finished()
 @cython.final
 @cython.no_gc
 cdef class ListHandle:
-    """Owns the driver's list. Events can hold this without a cycle, while a list holds events."""
+    """Owns the driver's list.
+
+    Events refer to this, since the list refers to events and would form a cycle.
+    """
 
     cdef NativeContext context
     cdef releases.Kind kind
@@ -64,7 +68,7 @@ cdef class OrderedList(NativeList):
         priority: str | None = None,
         bint mutable=False,
     ) -> None:
-        """With an index and a priority, it is immediate."""
+        """Create an immediate list if `index` and `priority` are given, and else a recorded one."""
         cdef ze.ze_command_list_desc_t desc
         cdef ze.ze_mutable_command_list_exp_desc_t extension
         cdef ze.ze_command_queue_desc_t queue
@@ -81,7 +85,7 @@ cdef class OrderedList(NativeList):
         if self.immediate:
             self.counts_commands = by_flag and group.compute and self.traits.in_order_synchronize_flushes
             self.synchronizes = self.traits.list_synchronize
-            # Older drivers do no harm with what they remember, and are slow to destroy a list.
+            # Older drivers' pointer from an event to its list is harmless, and they destroy lists slowly.
             self.is_remembered = self.traits.in_order_immediate_lists
             queue = describe_queue(group, index, priority)
             queue.flags = ze.ZE_COMMAND_QUEUE_FLAG_IN_ORDER if by_flag else 0
@@ -167,8 +171,8 @@ cdef class OrderedList(NativeList):
     cdef bint would_drop(self, tuple wait) except -1:
         """Whether Intel's driver could leave out one of these waits although it is needed.
 
-        An in-order immediate list takes an event for signalled if it was the last immediate list to signal
-        or reset it. That is wrong after a reset by this list or by a recorded one.
+        An in-order immediate list assumes that an event is signalled if it was the last immediate list to
+        signal or reset that event. That is wrong after a reset by this list or by a recorded one.
         """
         cdef Event event
         if self.immediate and self.in_order:
@@ -178,10 +182,11 @@ cdef class OrderedList(NativeList):
         return False
 
     cdef int relay(self, tuple wait) except -1:
-        """Waits by way of an out-of-order list on the same engine, from which the driver drops no wait.
+        """Wait through a second, out-of-order list on the same engine, from which the driver drops no wait.
 
-        That list looks at the events once this one has reached the wait, and then releases this one. Each
-        list resets the event that it has waited for, so one relay serves for every wait.
+        This list signals `reached`. The second list then waits for the events and signals `released`, which
+        this list waits for. Each list resets the event that it has waited for, so one relay serves every
+        wait.
         """
         cdef Command c
         cdef OrderedList other
@@ -202,7 +207,8 @@ cdef class OrderedList(NativeList):
         return 0
 
     def barrier(self, signal, wait):
-        # A barrier that has events to wait for doesn't wait for earlier commands, so these are two.
+        # A barrier that has events to wait for doesn't wait for earlier commands, so append the wait
+        # separately.
         if wait:
             self.wait(wait)
         self.fence(signal)
@@ -225,7 +231,8 @@ cdef class OrderedList(NativeList):
         cdef Command c
         cdef ze.ze_result_t result
         event.exposed = True
-        # A reset takes no events to order it by. Out of order, it could overtake a signal or be overtaken.
+        # A reset has no wait list. On an out-of-order list, barriers keep it from overtaking or being
+        # overtaken.
         if not self.in_order:
             self.fence(None)
         begin(self, &c, event, ())
@@ -240,8 +247,9 @@ cdef class OrderedList(NativeList):
         cdef ze.ze_command_list_handle_t handle = <ze.ze_command_list_handle_t>self.handle
         cdef ze.ze_event_handle_t none = NULL
         self.fence(None)
-        # Intel's driver drops that barrier from an in-order list, but stalls for the earlier commands ahead
-        # of any wait. With no events, the wait adds nothing that each execution would have to make resident.
+        # Intel's driver drops that barrier from an in-order list, but finishes the earlier commands before
+        # any wait. A wait for zero events has that effect, and adds no event that each execution must make
+        # resident.
         if self.drops_barriers:
             ok(
                 self.context, ze.zeCommandListAppendWaitOnEvents(handle, 0, &none),
@@ -258,8 +266,8 @@ cdef class OrderedList(NativeList):
         self.unfenced = self.closed = False
 
     cpdef NativeFence mark(self, uint64_t patience):
-        # A wait for the whole list is one call, and a fence is five. But no thread can append during the
-        # former, so it is kept brief.
+        # Waiting for the whole list takes one driver call, and a fence takes five. But no other thread can
+        # append during that wait, so it is kept brief.
         patience = min(patience, <uint64_t>BRIEF_NANOSECONDS)
         if patience and self.counts_commands and not self.shared and self.synchronize(patience):
             self.end, self.idle = None, True
@@ -282,7 +290,7 @@ cdef class OrderedList(NativeList):
         self.synchronize(patience)
 
     cdef bint synchronize(self, uint64_t patience) except -1:
-        """Whether the driver saw all the commands finish in that time."""
+        """Wait up to `patience` nanoseconds for the whole list, and return whether it has finished."""
         cdef ze.ze_result_t result
         self.tidied = False
         if self.synchronizes:

@@ -15,29 +15,32 @@ EXTERNAL_FLAGS: dict[int, str]
 def loader_problem() -> str | None: ...
 def drivers() -> list[int]: ...
 def gpu_drivers() -> list[int]:
-    """The GPUs' drivers that have zeInitDrivers, whatever flags the process's first zeInit had."""
+    """The GPU drivers that support zeInitDrivers, whatever flags the process's first zeInit had."""
 
 def driver(handle: int) -> tuple[int, int, frozenset[str]]:
-    """Its API version, its own version and its extensions."""
+    """The driver's API version, its own version number and its extensions."""
 
 def default_context(driver: int) -> int:
-    """Its handle, or 0."""
+    """The handle of the driver's default context, or 0 if it has none."""
 
 def devices(driver: int) -> list[int]: ...
 def sub_devices(handle: int) -> list[int]: ...
 def can_access(handle: int, peer: int) -> bool: ...
 def general(handle: int, with_ip_version: bool) -> tuple[records.DeviceProperties, _Layout, int]:
-    """DeviceProperties, the layout, and the valid bits of kernel timestamps."""
+    """The DeviceProperties, the counts from slices down to SIMD lanes, and kernel timestamps' valid bits."""
 
 def compute(handle: int) -> records.ComputeProperties: ...
 def modules(handle: int) -> tuple[records.ModuleProperties, frozenset[str]]:
     """ModuleProperties, and the features that come with them."""
 
 def has_xmx(handle: int) -> bool:
-    """Needs ZE_intel_experimental_device_module_dp_properties."""
+    """Whether the device has XMX. The driver must have ZE_intel_experimental_device_module_dp_properties."""
 
 def has_block_2d(handle: int) -> bool:
-    """Only for Intel's GPU driver. One that doesn't know the query leaves the flags at 0."""
+    """Whether the device has 2D block loads and stores. Call this only on Intel's GPU driver.
+
+    A release that doesn't know the query leaves the flags at 0.
+    """
 
 def memories(handle: int) -> tuple[records.MemoryProperties, ...]: ...
 def memory_access(handle: int) -> records.MemoryAccessProperties: ...

@@ -70,7 +70,8 @@ cdef frozenset names(dict table, uint32_t flags):
 
 
 cdef inline uint32_t room(uint32_t count) noexcept:
-    # The count is always asked for first: the 2022 driver fills in as many items as it is told to.
+    # Callers ask for the count first, because the 2022 driver fills in as many items as it is told to, even
+    # if it has fewer.
     return min(count, <uint32_t>MOST)
 
 
@@ -83,7 +84,8 @@ def loader_problem() -> str | None:
 
 
 def drivers() -> list[int]:
-    # zeInitDrivers leaves out older drivers. The flags stay wide, as the first call decides for the process.
+    # This uses zeInit, because zeInitDrivers leaves out older drivers. It asks for every type of driver,
+    # because the first call's flags apply to the whole process.
     cdef ze.ze_driver_handle_t found[MOST]
     cdef uint32_t count = 0
     cdef ze.ze_result_t result
@@ -97,7 +99,7 @@ def drivers() -> list[int]:
 
 
 def gpu_drivers() -> list[int]:
-    """The GPUs' drivers that have zeInitDrivers, whatever flags the process's first zeInit had."""
+    """The GPU drivers that support zeInitDrivers, whatever flags the process's first zeInit had."""
     cdef ze.ze_driver_handle_t found[MOST]
     cdef ze.ze_init_driver_type_desc_t desc
     cdef uint32_t count = 0
@@ -114,7 +116,7 @@ def gpu_drivers() -> list[int]:
 
 
 def driver(size_t handle) -> tuple[int, int, frozenset[str]]:
-    """Its API version, its own version and its extensions."""
+    """The driver's API version, its own version number and its extensions."""
     cdef ze.ze_driver_handle_t at = <ze.ze_driver_handle_t>handle
     cdef ze.ze_api_version_t api
     cdef ze.ze_driver_properties_t found
@@ -130,7 +132,7 @@ def driver(size_t handle) -> tuple[int, int, frozenset[str]]:
 
 
 def default_context(size_t driver) -> int:
-    """Its handle, or 0."""
+    """The handle of the driver's default context, or 0 if it has none."""
     if not has_function("zeDriverGetDefaultContext"):
         return 0
     return <size_t>ze.zeDriverGetDefaultContext(<ze.ze_driver_handle_t>driver)
@@ -161,7 +163,7 @@ def can_access(size_t handle, size_t peer) -> bool:
 
 
 def general(size_t handle, bint with_ip_version) -> tuple[records.DeviceProperties, _Layout, int]:
-    """DeviceProperties, the layout, and the valid bits of kernel timestamps."""
+    """The DeviceProperties, the counts from slices down to SIMD lanes, and kernel timestamps' valid bits."""
     cdef ze.ze_device_properties_t found
     cdef ze.ze_device_ip_version_ext_t ip
     # With this type, timerResolution is exact: ticks per second, not whole nanoseconds per tick.
@@ -226,7 +228,7 @@ def modules(size_t handle) -> tuple[records.ModuleProperties, frozenset[str]]:
 
 
 def has_xmx(size_t handle) -> bool:
-    """Needs ZE_intel_experimental_device_module_dp_properties."""
+    """Whether the device has XMX. The driver must have ZE_intel_experimental_device_module_dp_properties."""
     cdef ze.ze_device_module_properties_t found
     cdef IntelFlags products
     describe(found, ze.ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES)
@@ -237,7 +239,10 @@ def has_xmx(size_t handle) -> bool:
 
 
 def has_block_2d(size_t handle) -> bool:
-    """Only for Intel's GPU driver. One that doesn't know the query leaves the flags at 0."""
+    """Whether the device has 2D block loads and stores. Call this only on Intel's GPU driver.
+
+    A release that doesn't know the query leaves the flags at 0.
+    """
     cdef ze.ze_device_properties_t found
     cdef IntelFlags blocks
     describe(found, ze.ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES)

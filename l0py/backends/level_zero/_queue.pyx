@@ -25,7 +25,7 @@ PRIORITIES: dict[str, int] = {
 
 
 cdef void** gather(bytearray room, tuple natives) except NULL:
-    """Their handles as a C array, valid until `room` is used again."""
+    """Return the objects' handles as a C array in `room`. It is valid until `room` is used again."""
     cdef Py_ssize_t i, missing = (len(natives) + 1) * sizeof(void*) - len(room)
     if missing > 0:
         room.extend(bytes(missing))
@@ -71,7 +71,7 @@ cdef class Queue(NativeQueue):
     cdef NativeContext context
     cdef Waiter waiter
     cdef list spare  # The handles of fences that nothing waits for.
-    cdef size_t first_spare  # One more of them, or 0. A loop of executions and waits needs no other.
+    cdef size_t first_spare  # One more such handle, or 0. A loop that executes and waits needs no other.
     cdef bytearray room
 
     def __init__(

@@ -2,12 +2,12 @@
 """Destroys handles and frees memory, without waiting for the device.
 
 Intel's driver can wait inside these calls, with no time limit, for work that has nothing to do with the
-object: an immediate list's destroy for its whole engine, and a free for the last submission that could reach
-the memory. Events, fences and samplers own no memory of the device's, and are destroyed directly.
+object. Destroying an immediate list waits for its whole engine, and a free waits for the last submission that
+could access the memory. Events, fences and samplers own no device memory, and are destroyed directly.
 
-Invariant: no thread of the program's makes such a call. A destructor hands it to a worker and waits briefly,
-so that on an idle device the object is gone when `close()` returns. A release that is late keeps its parent
-alive, and an allocation that fails waits for it.
+Invariant: none of the program's threads makes such a call. A destructor hands it to a worker and waits
+briefly, so that on an idle device the object is gone when `close()` returns. A release that takes longer is
+*late*. It keeps the object's parent alive, and an allocation that runs out of memory waits for it.
 """
 
 from collections.abc import Callable
@@ -16,13 +16,14 @@ from typing import TypeVar
 _Made = TypeVar("_Made")
 
 def finish_late_releases(nanoseconds: int) -> None:
-    """Waits at most that long for the releases that are late, and for those of their parents."""
+    """Wait up to `nanoseconds` for the late releases, and for the releases of their parents."""
 
 def throttle_lists() -> None:
-    """Comes before a new immediate list. A worker that is stuck is not waited for.
+    """Before an immediate list is created, wait if too many are still being destroyed.
 
-    Where each destroy waits for a busy engine, a loop would otherwise drop lists faster than they go.
+    Each destroy waits for a busy engine, so a loop could otherwise drop lists faster than they are destroyed.
+    If the worker has been stuck for ALLOCATION_PATIENCE, this doesn't wait.
     """
 
 def allocate(make: Callable[..., _Made], *arguments: object) -> _Made:
-    """Calls `make`, which takes device memory, so that it can have the memory of every earlier release."""
+    """Call `make`, which allocates device memory. If it runs out, wait for late releases and try again."""

@@ -1,12 +1,12 @@
 """Destroys handles and frees memory, without waiting for the device.
 
 Intel's driver can wait inside these calls, with no time limit, for work that has nothing to do with the
-object: an immediate list's destroy for its whole engine, and a free for the last submission that could reach
-the memory. Events, fences and samplers own no memory of the device's, and are destroyed directly.
+object. Destroying an immediate list waits for its whole engine, and a free waits for the last submission that
+could access the memory. Events, fences and samplers own no device memory, and are destroyed directly.
 
-Invariant: no thread of the program's makes such a call. A destructor hands it to a worker and waits briefly,
-so that on an idle device the object is gone when `close()` returns. A release that is late keeps its parent
-alive, and an allocation that fails waits for it.
+Invariant: none of the program's threads makes such a call. A destructor hands it to a worker and waits
+briefly, so that on an idle device the object is gone when `close()` returns. A release that takes longer is
+*late*. It keeps the object's parent alive, and an allocation that runs out of memory waits for it.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -33,12 +33,13 @@ cdef enum:
     PATIENCE = 100_000_000
     PATIENCE_BEHIND_OTHERS = 10_000_000
     ALLOCATION_PATIENCE = 1_000_000_000
-    SLICE = 50_000_000  # Between looks at Ctrl-C.
+    SLICE = 50_000_000  # The interval between checks for Ctrl-C.
 
 cdef enum:
     MOST_LATE_LISTS = 32
 
-# Every immediate list of a busy engine is late, so those must not take the threads that free memory.
+# On a busy engine, every destroy of an immediate list blocks. Those get their own worker, so that they can't
+# occupy the ones that free memory.
 cdef Workers for_lists = Workers(1), for_others = Workers(8)
 
 
@@ -63,7 +64,10 @@ cdef ze.ze_result_t free_memory(size_t address, uint64_t context) noexcept nogil
 
 
 cdef void release(Kind kind, size_t handle, object parent) noexcept:
-    """For destructors. `parent` must outlive the handle, and is the context in the case of memory."""
+    """Destroy a handle on a worker, for a destructor. `parent` is kept alive until that is done.
+
+    For memory, `parent` must be the context.
+    """
     lock_until_return(CORE)
     if not handle or process.leaking:
         return
@@ -82,7 +86,7 @@ cdef void release(Kind kind, size_t handle, object parent) noexcept:
 
 
 cdef bint catch_up(Workers workers, size_t unfinished, uint64_t deadline) except -1:
-    """Waits until no more than that many releases are left. Returns False at the deadline."""
+    """Wait until at most `unfinished` releases are left. Returns False at the deadline."""
     while not workers.wait_until_at_most(unfinished, min(deadline, now() + SLICE)):
         PyErr_CheckSignals()
         if now() >= deadline:
@@ -91,7 +95,7 @@ cdef bint catch_up(Workers workers, size_t unfinished, uint64_t deadline) except
 
 
 def finish_late_releases(uint64_t nanoseconds) -> None:
-    """Waits at most that long for the releases that are late, and for those of their parents."""
+    """Wait up to `nanoseconds` for the late releases, and for the releases of their parents."""
     lock_until_return(CORE)
     cdef uint64_t deadline = now() + nanoseconds
     cdef bint in_time = True
@@ -102,9 +106,10 @@ def finish_late_releases(uint64_t nanoseconds) -> None:
 
 
 def throttle_lists() -> None:
-    """Comes before a new immediate list. A worker that is stuck is not waited for.
+    """Before an immediate list is created, wait if too many are still being destroyed.
 
-    Where each destroy waits for a busy engine, a loop would otherwise drop lists faster than they go.
+    Each destroy waits for a busy engine, so a loop could otherwise drop lists faster than they are destroyed.
+    If the worker has been stuck for ALLOCATION_PATIENCE, this doesn't wait.
     """
     lock_until_return(CORE)
     if for_lists.queue.unfinished > MOST_LATE_LISTS:
@@ -112,7 +117,7 @@ def throttle_lists() -> None:
 
 
 def allocate(make: Callable[..., _Made], *arguments: object) -> _Made:
-    """Calls `make`, which takes device memory, so that it can have the memory of every earlier release."""
+    """Call `make`, which allocates device memory. If it runs out, wait for late releases and try again."""
     lock_until_return(CORE)
     # A loop must not drop memory faster than the driver frees it. Workers that are stuck are not waited for.
     if for_others.queue.first:

@@ -6,12 +6,12 @@ from l0py.backends.level_zero._background cimport Call, Function
 
 
 cdef struct Wait:
-    # The wait for a fence or an event, from one signal to the next.
+    # The state of the host's waits for one fence or event. It starts afresh for each signal.
     Function synchronize  # The driver's wait, which takes the handle and a timeout.
-    const char* name  # That function's.
+    const char* name  # The name of that function, for errors.
     size_t handle
     uint64_t blocked  # The nanoseconds that threads have spent in it so far.
-    uint64_t check_at  # When to look for a hang next, or 0 until the signal is first found missing.
+    uint64_t check_at  # The time of the next check for a hang, or 0 until a wait first times out.
 
 
 @cython.final
@@ -32,6 +32,6 @@ cdef inline void describe_wait(Wait* wait, Function synchronize, const char* nam
 
 
 cdef inline int end_wait(Waiter waiter, Wait* wait) except -1:
-    """Comes before the fence or event is reset or destroyed, as a probe may still be reading it."""
+    """Call this before the fence or event is reset or destroyed, as a probe may still be waiting for it."""
     wait.blocked = wait.check_at = 0
     return waiter.end_probe() if waiter.probed == wait else 0

@@ -1,12 +1,14 @@
 """Host waits for fences and events.
 
-Intel's driver spins in a wait, and looks for a hang only after 500 ms within one call. The core waits in much
-shorter slices, to answer Ctrl-C. So only the start of a wait is left to the driver, and the rest is slept.
+Intel's driver spins during a wait, and checks for a hung device only after 500 ms within one call. The core
+waits in much shorter slices, so that Ctrl-C works. So only the first SPIN nanoseconds of a wait are spent in
+the driver. After that, this module sleeps between polls, and checks for a hang itself.
 
-Invariant: while a signal is asked for and missing, the devices are checked for a hang every few seconds, in
-whatever slices the asking is done. The caller's thread never stays in the driver for longer than SPIN.
+Invariant: as long as the core keeps waiting for or polling a signal that hasn't fired, the devices are
+checked for a hang every few seconds, however short each call is. The caller's thread never stays in the
+driver for longer than SPIN.
 
-Where the driver's status doesn't show a hang, the check is a probe: one long wait, on another thread.
+On drivers whose device status doesn't show a hang, the check is a *probe*: one long wait on another thread.
 """
 
 cimport cython
@@ -34,7 +36,7 @@ cdef enum:  # Nanoseconds.
     REST_AFTER_PROBE = 2_000_000_000  # A probe takes a whole core.
 
 cdef enum:
-    NAPS_PER_WAIT = 64  # A nap is this part of the time waited so far, which bounds the delay that it adds.
+    NAPS_PER_WAIT = 64  # A sleep lasts 1/64 of the time waited so far, which bounds the delay that it adds.
 
 cdef Workers probes = Workers(4)
 
@@ -56,7 +58,10 @@ cdef ze.ze_result_t block(Wait wait, uint64_t nanoseconds) noexcept nogil:
 @cython.final
 @cython.no_gc
 cdef class Waiter:
-    """Makes the waits of one context. Work can wait for any of its devices, so all of them are checked."""
+    """Waits for one context's fences and events.
+
+    Work can depend on any of the context's devices, so all of them are checked for a hang.
+    """
 
     def __init__(self, NativeContext context, devices: Sequence[NativeDevice]) -> None:
         self.context, self.devices = context, tuple(devices)
@@ -106,7 +111,7 @@ cdef class Waiter:
         return 0
 
     cdef int end_probe(self) except -1:
-        """Waits for the probe, which ends with the signal, or else at its own time limit."""
+        """Wait for the probe, which ends when the signal fires or after PROBE nanoseconds."""
         cdef Call probe = self.probe
         while not process.forked and not probe.wait(now() + PROBE):
             pass

@@ -26,7 +26,8 @@ cdef class CommandBlock(Command):
     cdef char* records
     cdef size_t size
     cdef size_t capacity
-    # These keep the objects alive that the records point to, other than native ones. Many have just one.
+    # These keep alive the objects, other than native ones, that the records point to. Many blocks have just
+    # one, and so need no list.
     cdef object first_kept
     cdef list more_kept
 
@@ -51,14 +52,14 @@ cdef inline bint holds_arguments(Holdings holdings, const Launch* launch) noexce
 
 
 cdef inline int hold_launch(Holdings holdings, KernelHandle handle, const Launch* launch) except -1:
-    # Most launches use only what an earlier one has used, and this finds that out without a call.
+    # Most launches use only objects that `holdings` already has. This checks for that inline.
     if handle.holder == holdings.serial and holds_arguments(holdings, launch):
         return 0
     return hold_all(holdings, handle, launch)
 
 
 cdef inline Record* room_for_launch(CommandBlock block, size_t arguments) except NULL:
-    # The record is no part of the block until `end_launch`.
+    # Reserve a record at the block's end. It becomes a part of the block only with `end_launch`.
     cdef size_t size = sizeof(Record) + arguments * sizeof(Argument)
     if block.size + size > block.capacity:
         block.grow(size)

@@ -10,4 +10,4 @@ class CommandBlock(Command):
     """One command that uses events, or any number of consecutive commands that use none."""
 
     def may_be_refused(self) -> bool:
-        """Whether a back end has checks of its own for this one command, beyond those of the core."""
+        """Return whether a back end could refuse the block's one command, although the core accepted it."""

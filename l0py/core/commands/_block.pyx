@@ -47,7 +47,7 @@ cdef class CommandBlock(Command):
         return 0
 
     cdef int add_transfer(self, PackedTransfer transfer) except -1:
-        """The block must hold the transfer's native objects too."""
+        """Append a transfer. The caller must also add the transfer's native objects to the block."""
         self.keep(transfer)
         if self.size + sizeof(Record) > self.capacity:
             self.grow(sizeof(Record))
@@ -57,13 +57,13 @@ cdef class CommandBlock(Command):
         return 0
 
     cdef void take_storage(self, CommandBlock other) noexcept:
-        """Empties another block, and reuses its memory, whose pages are already mapped."""
+        """Empty another block and take over its memory, whose pages are already mapped."""
         self.records, other.records = other.records, self.records
         self.capacity, other.capacity = other.capacity, self.capacity
         self.size = other.size = 0
 
     def may_be_refused(self) -> bool:
-        """Whether a back end has checks of its own for this one command, beyond those of the core."""
+        """Return whether a back end could refuse the block's one command, although the core accepted it."""
         cdef Record* record = <Record*>self.records
         cdef Argument* arguments = <Argument*>(record + 1)
         cdef uint32_t i
@@ -109,7 +109,7 @@ cdef CommandBlock new_block(bint in_order):
 
 
 cdef int hold_all(Holdings holdings, KernelHandle handle, const Launch* launch) except -1:
-    """Holds all that a launch uses. A block also keeps what it needs in order to encode the launch later."""
+    """Keep alive all that a launch uses. A block also keeps what it needs to encode the launch later."""
     cdef CommandBlock block = <CommandBlock>holdings if type(holdings) is CommandBlock else None
     cdef uint32_t i
     if handle.holder != holdings.serial:

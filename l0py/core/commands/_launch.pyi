@@ -2,6 +2,6 @@
 """The `launch` method of command lists.
 
 It is written against the vectorcall protocol, because a `def` with *args would build a tuple and a dict,
-which costs a quarter of the driver's own time. It first tries the short way of `_usual_launch.pxd`. Every
-other launch, and every refusal, goes through the functions here.
+which takes a quarter as long as the driver's own call. It first tries the fast path in `_usual_launch.pxd`.
+Every other launch, and every refusal, goes through the functions here.
 """

@@ -1,8 +1,8 @@
 """The `launch` method of command lists.
 
 It is written against the vectorcall protocol, because a `def` with *args would build a tuple and a dict,
-which costs a quarter of the driver's own time. It first tries the short way of `_usual_launch.pxd`. Every
-other launch, and every refusal, goes through the functions here.
+which takes a quarter as long as the driver's own call. It first tries the fast path in `_usual_launch.pxd`.
+Every other launch, and every refusal, goes through the functions here.
 """
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -75,11 +75,12 @@ cdef inline int submit(
 
 
 cdef inline int append_directly(CommandSink sink, KernelHandle handle, const Launch* launch) except -1:
-    """Appends a launch that has no events to a list that has nothing held."""
+    """Append a launch that has no events to a list that has no held commands."""
     cdef PyObject* batch
     begin_command(sink)
     try:
-        batch = <PyObject*>sink.batch  # It is borrowed, as it can't change under the guard.
+        # A borrowed reference is enough, as the guard keeps the batch from changing.
+        batch = <PyObject*>sink.batch
         hold_launch(<Holdings>batch, handle, launch)
         acquire(handle)
         try:
@@ -92,7 +93,8 @@ cdef inline int append_directly(CommandSink sink, KernelHandle handle, const Lau
 
 
 cdef int append_launch(CommandSink sink, KernelHandle handle, const Launch* launch, signal, wait) except -1:
-    # What other code has set on a kernel's handle can't be kept for later, so the driver gets the launch now.
+    # l0py can't save what other code has set on a kernel's handle, so it couldn't encode this launch again.
+    # The list must therefore be executed as its own native list from now on.
     if handle.shared and sink.records and not (<Recording>sink).fixed:
         (<Recording>sink).fix(False)
     if signal is None and wait is None and _timeline.trace is None and not sink.diverted:
@@ -114,7 +116,7 @@ cdef int append_launch(CommandSink sink, KernelHandle handle, const Launch* laun
 cdef int submit_checked(
     Commands commands, CommandSink sink, KernelHandle handle, const Packed* packed, signal, wait
 ) except -1:
-    """Appends the commands that set a checked launch's table up, and the launch with its hidden arguments."""
+    """Append the commands that set up a checked launch's table, then the launch with its hidden arguments."""
     cdef Launch launch = packed.launch
     cdef bytearray room = bytearray((launch.count + 2) * sizeof(Argument))
     launch.arguments, launch.identity = <Argument*><char*>room, 0
@@ -146,7 +148,11 @@ cdef int refuse_launch(
             "Load its module with that `device=`.",
         )
     if not packed.reach & commands.reach:
-        raise refusal(handle, f"an argument is in memory that {commands.device!r} can't reach.")
+        raise refusal(
+            handle,
+            f"an argument is in memory that {commands.device!r} can't reach. "
+            "Allocate it on that device, or move the data through a host buffer.",
+        )
     if not commands.computes:
         raise UnsupportedError('A copy engine runs no kernels. Launch on a list with engine="compute".')
     raise UnsupportedError(
@@ -265,15 +271,27 @@ cdef PyMethodDef LAUNCH = PyMethodDef(
 global_offset=None, uses=None, cooperative=False, signal=None, wait=None)
 --
 
-Launches a kernel, or a bound one, with arguments that are checked against its signature.
+Launch a kernel. `args` are its arguments by position, which are checked against its signature.
 
-Sizes are an integer or up to three, x first. Give `groups` or `global_size`. With `round_up`, `global_size`
-grows to whole groups, and the kernel must skip the extra work-items. A size of 0 runs nothing, but still
-waits and signals. `global_offset` is added to each global id. A buffer of three uint32 as `groups` is read
-when the launch executes. `uses` lists the buffers that the kernel reaches only through stored addresses.
+Give either `groups`, the number of work-groups, or `global_size`, the number of work-items. Each size is an
+integer, or a tuple of up to three with x first. `group_size` is the number of work-items in a group. It
+defaults to the size that the kernel requires, or else, with `global_size`, to the driver's suggestion.
+A launch with a 0 in `groups` or `global_size` runs nothing, but still waits for and signals its events.
+
+`global_size` must be a multiple of the group size, unless `round_up` is true. It is then rounded up, and the
+kernel must skip the extra work-items. `global_offset` is added to every global id. `groups` can also be a
+buffer of three `uint32`, which the device reads when the launch runs.
+
+`uses` lists buffers that the kernel reaches only through stored addresses, so that they stay alive.
+`cooperative` has all groups run at the same time, so that they can wait for each other. A `BoundKernel`
+already has its arguments and sizes, and takes only `signal` and `wait`.
+
+Raises `ArgumentError` if an argument or a size doesn't fit the kernel or the device, and `UnsupportedError`
+if the device or the list's engine can't run such a launch.
 """,
 )
-# On the final types too, as the interpreter's fastest call needs a method of the object's exact type.
+# Add the method to the subclasses too. CPython's fastest call path needs a method that was defined on the
+# object's exact type.
 for kind in (Commands, CommandList, ImmediateList):
     (<dict>(<PyTypeObject*>kind).tp_dict)["launch"] = PyDescr_NewMethod(<PyTypeObject*>kind, &LAUNCH)
     PyType_Modified(kind)

@@ -7,13 +7,13 @@ from l0py.core.sync._command cimport CommandSink
 
 cdef class Commands(Resource):
     cdef CommandSink sink
-    cdef tuple alone  # A recorded list's sink, as an execution of this list alone takes it.
+    cdef tuple alone  # For a recorded list, `(sink,)`, so that executing it alone needn't build a tuple.
     cdef bint computes
-    cdef size_t largest_pattern  # Of a fill, on its engine.
+    cdef size_t largest_pattern  # The largest fill pattern that its engine accepts, in bytes.
     cdef readonly object device
-    """The device that runs its commands."""
+    """The device that runs the list's commands."""
     cdef readonly object engine
-    """The queue group that runs its commands, one of the device's `queue_groups`."""
+    """The queue group that runs the list's commands. It is one of the device's `queue_groups`."""
     cdef readonly bint in_order
     """Whether each command starts only when the one before it has finished."""
 

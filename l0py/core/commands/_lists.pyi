@@ -26,7 +26,8 @@ _Events: TypeAlias = Event | Fence | Iterable[Event | Fence]
 class Commands(Resource):
     """The base of `CommandList` and `ImmediateList`, with the commands that both take.
 
-    A command starts once the events in `wait=` are signalled and the fences in it have finished. It signals
+    These methods append a command and return without waiting for it. `wait=` takes an event, a fence or a
+    list of them, and the command starts once all are signalled or finished. The command signals the event in
     `signal=` when it has finished.
     """
 
@@ -45,30 +46,45 @@ class Commands(Resource):
         signal: Event | None = None,
         wait: _Events | None = None,
     ) -> None:
-        """Launches a kernel, or a bound one, with arguments that are checked against its signature.
+        """Launch a kernel. `args` are its arguments by position, which are checked against its signature.
 
-        Sizes are an integer or up to three, x first. Give `groups` or `global_size`. With `round_up`, `global_size`
-        grows to whole groups, and the kernel must skip the extra work-items. A size of 0 runs nothing, but still
-        waits and signals. `global_offset` is added to each global id. A buffer of three uint32 as `groups` is read
-        when the launch executes. `uses` lists the buffers that the kernel reaches only through stored addresses.
+        Give either `groups`, the number of work-groups, or `global_size`, the number of work-items. Each size is an
+        integer, or a tuple of up to three with x first. `group_size` is the number of work-items in a group. It
+        defaults to the size that the kernel requires, or else, with `global_size`, to the driver's suggestion.
+        A launch with a 0 in `groups` or `global_size` runs nothing, but still waits for and signals its events.
+
+        `global_size` must be a multiple of the group size, unless `round_up` is true. It is then rounded up, and the
+        kernel must skip the extra work-items. `global_offset` is added to every global id. `groups` can also be a
+        buffer of three `uint32`, which the device reads when the launch runs.
+
+        `uses` lists buffers that the kernel reaches only through stored addresses, so that they stay alive.
+        `cooperative` has all groups run at the same time, so that they can wait for each other. A `BoundKernel`
+        already has its arguments and sizes, and takes only `signal` and `wait`.
+
+        Raises `ArgumentError` if an argument or a size doesn't fit the kernel or the device, and `UnsupportedError`
+        if the device or the list's engine can't run such a launch.
         """
 
     @property
     def device(self) -> Device:
-        """The device that runs its commands."""
+        """The device that runs the list's commands."""
 
     @property
     def engine(self) -> QueueGroup:
-        """The queue group that runs its commands, one of the device's `queue_groups`."""
+        """The queue group that runs the list's commands. It is one of the device's `queue_groups`."""
 
     @property
     def in_order(self) -> bool:
         """Whether each command starts only when the one before it has finished."""
 
     def copy(self, dst: _End, src: _End, *, signal: Event | None = None, wait: _Events | None = None) -> None:
-        """Copies between buffers, images and NumPy arrays of one size.
+        """Copy `src` to `dst`. Each is a buffer, an image or a C-contiguous NumPy array.
 
-        An array is read or written when the copy executes.
+        An array is read or written when the copy runs, so leave it alone until you have waited for the copy.
+
+        Raises `ArgumentError` if the two differ in size or overlap. A copy converts nothing, so it also
+        refuses different dtypes, unless they differ only in signedness, or one is structured or a single
+        byte.
         """
 
     def copy_region(
@@ -82,60 +98,100 @@ class Commands(Resource):
         signal: Event | None = None,
         wait: _Events | None = None,
     ) -> None:
-        """Copies a box of up to three axes, given in elements or pixels, in NumPy's order."""
+        """Copy a box of up to three dimensions from `src` to `dst`, which are as for `copy`.
+
+        `shape` is the size of the box. `dst_origin` and `src_origin` are the indices of its first element,
+        and default to zeros. All three count elements or pixels, in NumPy's order of axes. In a copy between
+        an image and memory, the memory must hold exactly the box's pixels.
+
+        Raises `ArgumentError` if the box lies outside either side, or if the two regions overlap.
+        """
 
     def fill(
         self, dst: Buffer, value: object, *, signal: Event | None = None, wait: _Events | None = None
     ) -> None:
-        """Sets every element of a buffer to `value`."""
+        """Set every element of the buffer `dst` to `value`.
+
+        Raises `ArgumentError` if the buffer's dtype can't hold the value.
+        """
 
     def prefetch(self, buffer: Buffer) -> None:
-        """Hints that a shared buffer should move to this list's device."""
+        """Hint that a shared buffer should move to this list's device.
+
+        Raises `ArgumentError` for other kinds of memory, and `UnsupportedError` if the device lacks the
+        feature `memory_hints`.
+        """
 
     def advise(self, buffer: Buffer, advice: str) -> None:
-        """Hints how this list's device uses a shared buffer, such as `read_mostly` or `prefer_device`."""
+        """Hint how this list's device uses a shared buffer. It raises as `prefetch` does.
+
+        `advice` is `"read_mostly"`, `"prefer_device"`, `"prefer_system"`, `"non_atomic_mostly"`, `"cached"`
+        or `"uncached"`. To withdraw one of the first four, put `clear_` before its name.
+        """
 
     def barrier(self, *, signal: Event | None = None, wait: _Events | None = None) -> None:
-        """Holds later commands back until all earlier ones have finished."""
+        """Delay the list's later commands until all earlier ones, and everything in `wait`, have finished."""
 
     def signal(self, event: Event) -> None:
-        """Signals the event: after the earlier commands in a list that runs in order, else at once."""
+        """Append a command that signals the event.
+
+        On an in-order list, the signal fires after the earlier commands have finished. Otherwise it doesn't
+        wait for them, so use `barrier(signal=event)` for that.
+        """
 
     def wait(self, events: _Events) -> None:
-        """Holds later commands back until the event or fence, or each of several, is done."""
+        """Delay the list's later commands until `events`, an event, a fence or a list of them, are done.
+
+        The host doesn't wait.
+        """
 
     def reset_event(self, event: Event) -> None:
-        """Makes later waits for the event wait for a new signal. It is also a barrier on this list."""
+        """Reset the event, so that waits appended after this need a new signal.
+
+        Earlier waits are not affected. The reset is also a barrier on this list.
+        """
 
     def close(self) -> None:
-        """Gives up this claim, without waiting. Submitted and held work still runs."""
+        """Release the list. Returns at once, and commands that were submitted or are held still run."""
 
 class CommandList(Commands):
-    """Records commands for `Queue.execute`. It comes from `Context.command_list`."""
+    """A recorded list, which stores commands for `Queue.execute`. It comes from `Context.command_list`."""
 
     def reset(self) -> None:
-        """Forgets the commands and what they use, so that the list can record anew.
+        """Remove all commands and release what they use, so that the list can be recorded again.
 
-        It first waits for the list's last run, and is an error while that run is held.
+        It first waits for the list's last execution. Raises `ArgumentError` if that execution is held by a
+        wait for an event that nothing has signalled.
         """
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. From then on, the list's events are native ones, as in C."""
+        """The driver's handle of the list, as an integer.
+
+        Once this has been read, the list is always executed whole, and each event that it uses behaves as if
+        its own `handle` had been read.
+        """
 
 @final
 class ImmediateList(Commands):
-    """Submits each command as it is appended. It comes from `Context.immediate_list`."""
+    """A list that submits each command as it is appended. It comes from `Context.immediate_list`."""
 
     def synchronize(self, timeout: float | None = None) -> None:
-        """Blocks until every command has finished. Raises WaitTimeoutError after `timeout` seconds."""
+        """Wait until every command that was appended so far has finished.
+
+        Raises `WaitTimeoutError` after `timeout` seconds, and the work goes on.
+        """
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. From then on, the driver gets even held commands at once."""
+        """The driver's handle of the list, as an integer.
+
+        Other code can append to the list once this has been read. So l0py then submits each command at once,
+        even one that waits for an event that nothing has signalled.
+        """
 
 def drain(commands: ImmediateList, timeout: float | None) -> None:
-    """`synchronize` for l0py's own lists. It leaves the faults of kernels to the waits of the user."""
+    """Synchronize one of l0py's internal lists. A `KernelError` is left for the program's own next wait."""
 
 def new_list(
     kind: type[_T],
@@ -148,4 +204,4 @@ def new_list(
     name: str,
     copies_only: bool,
 ) -> _T:
-    """With `copies_only`, it refuses launches as a copy engine does, even if `engine` could run them."""
+    """Make a list of class `kind`. With `copies_only`, it refuses launches even if `engine` can run them."""

@@ -51,7 +51,10 @@ cdef EventState state_of(CommandSink sink, event, str role):
 
 
 cdef tuple awaited(CommandSink sink, item):
-    """The event that stands for one item of `wait=`, or nothing for a fence that has finished."""
+    """Return a tuple of the event to wait for, given one item of `wait=`.
+
+    It is empty for a finished fence.
+    """
     if type(item) is Event:
         state_of(sink, item, "wait")
         return (<Event>item).alone
@@ -66,7 +69,7 @@ cdef tuple awaited(CommandSink sink, item):
 
 
 cdef CommandBlock block_with_events(CommandSink sink, signal, wait):
-    """An empty block for one command that has these keyword arguments."""
+    """Return an empty block for one command, with the events from its `signal=` and `wait=`."""
     cdef CommandBlock block = new_block(sink.in_order)
     if signal is not None:
         block.signal = state_of(sink, signal, "signal")
@@ -80,7 +83,7 @@ cdef CommandBlock block_with_events(CommandSink sink, signal, wait):
 
 
 cdef int append_block(CommandSink sink, CommandBlock block) except -1:
-    """Appends a command that the ordering rules must see."""
+    """Append a command that the ordering rules must see."""
     if sink.records:
         return (<Recording>sink).add(block)
     if sink.position >= sink.limit:
@@ -89,7 +92,7 @@ cdef int append_block(CommandSink sink, CommandBlock block) except -1:
 
 
 cdef int append(Commands commands, plan, tuple arguments, signal, wait, reset=None) except -1:
-    """Appends the Transfer that `plan` makes of the arguments."""
+    """Call `plan`, a function of `_transfers`, with the arguments, and append the resulting Transfer."""
     cdef CommandSink sink = sink_of(commands)
     target = _transfers.Target(sink.scope, commands.reach, commands.device, commands.engine)
     return append_transfer(sink, plan(target, *arguments), signal, wait, reset)
@@ -97,7 +100,8 @@ cdef int append(Commands commands, plan, tuple arguments, signal, wait, reset=No
 
 cdef int append_transfer(CommandSink sink, PackedTransfer transfer, signal, wait, reset) except -1:
     cdef bint traced = _timeline.trace is not None and transfer.name
-    # A recorded list that is out of order must know its barriers, in case it gets events later.
+    # On an out-of-order recorded list, a barrier needs a block of its own. If the list gets events later, the
+    # ordering rules must see which commands it orders.
     cdef bint orders = sink.records and not sink.in_order and transfer.precedes_all
     cdef bint apart = traced or orders or sink.records and transfer.read_when_encoded
     if signal is None and wait is None and reset is None and not apart and not sink.diverted:
@@ -135,7 +139,8 @@ cdef int append_directly(CommandSink sink, PackedTransfer transfer) except -1:
 cdef class Commands(Resource):
     """The base of `CommandList` and `ImmediateList`, with the commands that both take.
 
-    A command starts once the events in `wait=` are signalled and the fences in it have finished. It signals
+    These methods append a command and return without waiting for it. `wait=` takes an event, a fence or a
+    list of them, and the command starts once all are signalled or finished. The command signals the event in
     `signal=` when it has finished.
     """
 
@@ -160,9 +165,13 @@ cdef class Commands(Resource):
         ) -> None: ...
 
     def copy(self, dst: _End, src: _End, *, signal: Event | None = None, wait: _Events | None = None) -> None:
-        """Copies between buffers, images and NumPy arrays of one size.
+        """Copy `src` to `dst`. Each is a buffer, an image or a C-contiguous NumPy array.
 
-        An array is read or written when the copy executes.
+        An array is read or written when the copy runs, so leave it alone until you have waited for the copy.
+
+        Raises `ArgumentError` if the two differ in size or overlap. A copy converts nothing, so it also
+        refuses different dtypes, unless they differ only in signedness, or one is structured or a single
+        byte.
         """
         lock_until_return(CORE)
         cdef CommandSink sink = sink_of(self)
@@ -183,14 +192,24 @@ cdef class Commands(Resource):
         signal: Event | None = None,
         wait: _Events | None = None,
     ) -> None:
-        """Copies a box of up to three axes, given in elements or pixels, in NumPy's order."""
+        """Copy a box of up to three dimensions from `src` to `dst`, which are as for `copy`.
+
+        `shape` is the size of the box. `dst_origin` and `src_origin` are the indices of its first element,
+        and default to zeros. All three count elements or pixels, in NumPy's order of axes. In a copy between
+        an image and memory, the memory must hold exactly the box's pixels.
+
+        Raises `ArgumentError` if the box lies outside either side, or if the two regions overlap.
+        """
         lock_until_return(CORE)
         append(self, _transfers.copy_region, (dst, src, shape, dst_origin, src_origin), signal, wait)
 
     def fill(
         self, dst: Buffer, value: object, *, signal: Event | None = None, wait: _Events | None = None
     ) -> None:
-        """Sets every element of a buffer to `value`."""
+        """Set every element of the buffer `dst` to `value`.
+
+        Raises `ArgumentError` if the buffer's dtype can't hold the value.
+        """
         lock_until_return(CORE)
         cdef CommandSink sink = sink_of(self)
         cdef PackedTransfer usual = usual_fill(self, self.largest_pattern, dst, value)
@@ -200,39 +219,57 @@ cdef class Commands(Resource):
             append_transfer(sink, usual, signal, wait, None)
 
     def prefetch(self, buffer: Buffer) -> None:
-        """Hints that a shared buffer should move to this list's device."""
+        """Hint that a shared buffer should move to this list's device.
+
+        Raises `ArgumentError` for other kinds of memory, and `UnsupportedError` if the device lacks the
+        feature `memory_hints`.
+        """
         lock_until_return(CORE)
         append(self, _transfers.prefetch, (buffer,), None, None)
 
     def advise(self, buffer: Buffer, advice: str) -> None:
-        """Hints how this list's device uses a shared buffer, such as `read_mostly` or `prefer_device`."""
+        """Hint how this list's device uses a shared buffer. It raises as `prefetch` does.
+
+        `advice` is `"read_mostly"`, `"prefer_device"`, `"prefer_system"`, `"non_atomic_mostly"`, `"cached"`
+        or `"uncached"`. To withdraw one of the first four, put `clear_` before its name.
+        """
         lock_until_return(CORE)
         append(self, _transfers.advise, (buffer, advice), None, None)
 
     def barrier(self, *, signal: Event | None = None, wait: _Events | None = None) -> None:
-        """Holds later commands back until all earlier ones have finished."""
+        """Delay the list's later commands until all earlier ones, and everything in `wait`, have finished."""
         lock_until_return(CORE)
         append(self, _transfers.barrier, (), signal, wait)
 
     def signal(self, event: Event) -> None:
-        """Signals the event: after the earlier commands in a list that runs in order, else at once."""
+        """Append a command that signals the event.
+
+        On an in-order list, the signal fires after the earlier commands have finished. Otherwise it doesn't
+        wait for them, so use `barrier(signal=event)` for that.
+        """
         lock_until_return(CORE)
         state_of(sink_of(self), event, "signal")
         append(self, _transfers.signal, (), event, None)
 
     def wait(self, events: _Events) -> None:
-        """Holds later commands back until the event or fence, or each of several, is done."""
+        """Delay the list's later commands until `events`, an event, a fence or a list of them, are done.
+
+        The host doesn't wait.
+        """
         lock_until_return(CORE)
         append(self, _transfers.wait, (), None, [None] if events is None else events)
 
     def reset_event(self, event: Event) -> None:
-        """Makes later waits for the event wait for a new signal. It is also a barrier on this list."""
+        """Reset the event, so that waits appended after this need a new signal.
+
+        Earlier waits are not affected. The reset is also a barrier on this list.
+        """
         lock_until_return(CORE)
         state_of(sink_of(self), event, "reset_event")
         append(self, _transfers.reset_event, (), None, None, event)
 
     def close(self) -> None:
-        """Gives up this claim, without waiting. Submitted and held work still runs."""
+        """Release the list. Returns at once, and commands that were submitted or are held still run."""
         lock_until_return(CORE)
         sink = self.sink
         mark_closed(self)
@@ -246,12 +283,13 @@ cdef class Commands(Resource):
 
 
 cdef class CommandList(Commands):
-    """Records commands for `Queue.execute`. It comes from `Context.command_list`."""
+    """A recorded list, which stores commands for `Queue.execute`. It comes from `Context.command_list`."""
 
     def reset(self) -> None:
-        """Forgets the commands and what they use, so that the list can record anew.
+        """Remove all commands and release what they use, so that the list can be recorded again.
 
-        It first waits for the list's last run, and is an error while that run is held.
+        It first waits for the list's last execution. Raises `ArgumentError` if that execution is held by a
+        wait for an event that nothing has signalled.
         """
         lock_until_return(CORE)
         cdef Recording recording = <Recording>sink_of(self)
@@ -259,7 +297,11 @@ cdef class CommandList(Commands):
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. From then on, the list's events are native ones, as in C."""
+        """The driver's handle of the list, as an integer.
+
+        Once this has been read, the list is always executed whole, and each event that it uses behaves as if
+        its own `handle` had been read.
+        """
         lock_until_return(CORE)
         cdef Recording recording = <Recording>sink_of(self)
         handle = Resource.handle.__get__(self)
@@ -269,10 +311,13 @@ cdef class CommandList(Commands):
 
 @cython.final
 cdef class ImmediateList(Commands):
-    """Submits each command as it is appended. It comes from `Context.immediate_list`."""
+    """A list that submits each command as it is appended. It comes from `Context.immediate_list`."""
 
     def synchronize(self, timeout: float | None = None) -> None:
-        """Blocks until every command has finished. Raises WaitTimeoutError after `timeout` seconds."""
+        """Wait until every command that was appended so far has finished.
+
+        Raises `WaitTimeoutError` after `timeout` seconds, and the work goes on.
+        """
         lock_until_return(CORE)
         cdef Timeline timeline = <Timeline>sink_of(self)
         timeline.drain(deadline_after(timeout))
@@ -280,7 +325,11 @@ cdef class ImmediateList(Commands):
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. From then on, the driver gets even held commands at once."""
+        """The driver's handle of the list, as an integer.
+
+        Other code can append to the list once this has been read. So l0py then submits each command at once,
+        even one that waits for an event that nothing has signalled.
+        """
         lock_until_return(CORE)
         cdef Timeline timeline = <Timeline>sink_of(self)
         handle = Resource.handle.__get__(self)
@@ -296,7 +345,7 @@ cdef class ImmediateList(Commands):
 
 
 def drain(ImmediateList commands not None, timeout: float | None) -> None:
-    """`synchronize` for l0py's own lists. It leaves the faults of kernels to the waits of the user."""
+    """Synchronize one of l0py's internal lists. A `KernelError` is left for the program's own next wait."""
     lock_until_return(CORE)
     cdef Timeline timeline = <Timeline>sink_of(commands)
     timeline.drain(deadline_after(timeout))
@@ -313,7 +362,7 @@ def new_list(
     name: str,
     bint copies_only,
 ) -> _T:
-    """With `copies_only`, it refuses launches as a copy engine does, even if `engine` could run them."""
+    """Make a list of class `kind`. With `copies_only`, it refuses launches even if `engine` can run them."""
     cdef Commands commands = kind.__new__(kind)
     if kind is not ImmediateList:
         commands.sink = Recording(native, scope, native_device(device), in_order)

@@ -1,11 +1,12 @@
-"""Recorded lists whose launches can be updated.
+"""Mutable lists: recorded lists whose launches can be updated.
 
-A launch, and each update of it, is first appended to a *draft*: a list that no driver sees. So it gets every
-check of a launch, and comes out as blocks. Those take the place of the launch's earlier blocks, and the
-native list follows: the driver changes it where it can, or else the next execution records it again.
+A launch, and each update of it, is first appended to a *draft*, which is a recorded list that no driver sees.
+That applies every check of a launch, and packs it into command blocks. The new blocks replace the launch's
+old ones. The driver then changes the native list in place if it can. Otherwise the next execution records the
+native list again from the blocks.
 
-Invariant: blocks and native lists change only while no run of the list is held or in flight. Until then an
-update is `pending`. An execution waits for the run before it, so it can always apply what is pending.
+Invariant: blocks and native lists change only while no execution of the list is held or in flight. Until then
+an update is `pending`. An execution waits for the previous one, so it can always apply the pending updates.
 """
 
 cimport cython
@@ -54,7 +55,7 @@ cdef class IgnoresLaunches(NativeList):
 
 
 class DraftList(IgnoresLaunches):
-    """Takes every call that a launch can come to, and does nothing."""
+    """The draft's native list. It accepts every call that appending a launch can make, and does nothing."""
 
     def ignore(self, *arguments: object) -> None:
         pass
@@ -64,15 +65,15 @@ class DraftList(IgnoresLaunches):
 
 @cython.final
 cdef class RecordedLaunch:
-    cdef Revision revision  # With every accepted update, the pending one included.
-    cdef Py_ssize_t start  # Its blocks are these of the list's. The last one has its events.
+    cdef Revision revision  # The launch's state after every accepted update, including a pending one.
+    cdef Py_ssize_t start  # Its blocks are `recording.blocks[start:end]`. The last one has its events.
     cdef Py_ssize_t end
-    cdef object identity  # The native list's name for it, or None.
+    cdef object identity  # What `NativeEditor.identify` returned, or None if it can't change in place.
     cdef bint traced
 
 
 cdef const Record* only_launch(list blocks) noexcept:
-    """The record of a launch that is one call of the driver, or NULL."""
+    """Return the launch's record, or NULL unless the blocks are a single launch call to the driver."""
     cdef Record* record = <Record*>(<CommandBlock>blocks[0]).records
     if len(blocks) > 1 or record.kind != LAUNCH:
         return NULL
@@ -82,12 +83,15 @@ cdef const Record* only_launch(list blocks) noexcept:
 
 @cython.final
 cdef class Edits(Guard):
-    """A recording's launches. This guard covers the draft and the revisions, and the recording's the rest."""
+    """The launches of a mutable list, and their updates.
+
+    This guard protects the draft and the revisions. The recording's guard protects everything else.
+    """
 
     cdef CommandList draft
-    cdef NativeEditor editor  # None if the native list is a plain one.
+    cdef NativeEditor editor  # None if the native list can't be changed in place.
     cdef list launches
-    cdef dict pending  # For each launch with an update that has yet to be applied, its new blocks.
+    cdef dict pending  # The new blocks of each launch whose update has yet to be applied.
     cdef uint64_t generation  # How often the list was reset.
     cdef bint stale  # The native list lacks commands, and is recorded again before it is executed.
     cdef object users  # For each native object, how many blocks hold it. None until an update needs it.
@@ -128,7 +132,11 @@ cdef class Edits(Guard):
         return node
 
     cdef bint encode(self, Recording recording, RecordedLaunch launch, list blocks) except -1:
-        """Appends a launch to the native list, or swaps that for an empty, plain one and returns False."""
+        """Append a launch to the native list, and return True.
+
+        If the driver refuses the kernel only because the list is mutable, replace the native list with an
+        empty one that isn't, and return False.
+        """
         cdef const Record* record = only_launch(blocks)
         cdef CommandBlock block
         try:
@@ -138,7 +146,8 @@ cdef class Edits(Guard):
             for block in blocks:
                 block.encode(recording.native, None, ())
         except BaseException as error:
-            self.discard(recording)  # It may have a part of the launch, or an identity that awaits one.
+            # The native list may now have a part of the launch, or a command id that no launch has taken.
+            self.discard(recording)
             if self.editor is None or not self.editor.needs_plain_list(error):
                 raise
             recording.native, self.editor = self.plain_list(recording), None
@@ -146,7 +155,7 @@ cdef class Edits(Guard):
         return True
 
     cdef int discard(self, Recording recording) except -1:
-        """Lets go of all that was made of the blocks."""
+        """Empty the native list and drop the cached encodings, so that both are rebuilt from the blocks."""
         cdef CommandBlock block
         self.stale, self.users = True, None
         if recording.script is not None:
@@ -181,7 +190,7 @@ cdef class Edits(Guard):
     cdef RecordedLaunch launch_of(self, LaunchNode node):
         if node.generation != self.generation:
             raise ArgumentError(
-                "This node's list has been reset, which forgot its launch. Use a node of the new recording."
+                "This node's launch is gone, as its list has been reset. Use a node of the new recording."
             )
         return self.launches[node.index]
 
@@ -192,7 +201,7 @@ cdef class Edits(Guard):
         return 0
 
     cdef int apply(self, Recording recording, RecordedLaunch launch, list blocks) except -1:
-        """If it raises, the launch keeps its blocks."""
+        """Replace the launch's blocks. If this raises, the launch keeps its old ones."""
         cdef list replaced = recording.blocks[launch.start:launch.end]
         cdef CommandBlock old = replaced[-1], new = blocks[-1], block
         cdef Py_ssize_t growth = len(blocks) - len(replaced)
@@ -204,7 +213,8 @@ cdef class Edits(Guard):
                 block.label = None
         if self.change_in_place(recording, launch, only_launch(replaced), only_launch(blocks)):
             self.exchange(recording.script[0], launch.start, old, new)
-        elif not self.stale or recording.limit or recording.script is not None:  # Or else it is empty.
+        # Otherwise the native list has been emptied already, and nothing was made from the blocks since.
+        elif not self.stale or recording.limit or recording.script is not None:
             self.discard(recording)
             recording.script = recording.plain = None
         recording.blocks[launch.start:launch.end] = blocks
@@ -228,7 +238,10 @@ cdef class Edits(Guard):
         return not self.stale
 
     cdef int exchange(self, WholeList whole, Py_ssize_t index, CommandBlock old, CommandBlock new) except -1:
-        """Has the whole list hold what the new block does, at a cost that doesn't grow with the list."""
+        """Swap a block of `whole`, and update the set of objects that `whole` keeps alive.
+
+        Counting the users of each object keeps the cost independent of the list's length.
+        """
         cdef CommandBlock block
         if old.natives != new.natives:
             if self.users is None:
@@ -245,7 +258,7 @@ cdef class Edits(Guard):
         return 0
 
     def prepare(self, Recording recording) -> None:
-        """Brings the list up to date for an execution, whose caller has waited for the run before it."""
+        """Apply pending updates before an execution. The caller has waited for the previous execution."""
         if self.pending:
             self.apply_pending(recording)
         while self.stale and not recording.incomplete:
@@ -268,7 +281,7 @@ cdef class Edits(Guard):
         return True
 
     def forget(self) -> None:
-        """Follows a reset of the recording."""
+        """Forget all launches, which invalidates their nodes. Called when the recording is reset."""
         self.generation += 1
         self.stale = False
         self.launches, self.pending, self.users = [], {}, None
@@ -291,7 +304,11 @@ cdef class MutableList(CommandList):
         wait: _Events | None = None,
         **options: Any,
     ) -> LaunchNode:
-        """Records a launch as `Commands.launch` does, and returns the node through which it is updated."""
+        """Record a launch, and return the `LaunchNode` through which it can be updated.
+
+        The arguments are those of `Commands.launch`. Raises `ArgumentError` if the kernel's `handle` has been
+        read.
+        """
         lock_until_return(CORE)
         cdef Edits edits = self.edits()
         cdef Recording recording = <Recording>self.sink
@@ -309,10 +326,11 @@ cdef class MutableList(CommandList):
                     "its handle has been read, and a mutable list can't keep what other code sets on that. "
                     "Launch another Kernel from Module.kernel(), or use a plain list.",
                 )
-            revision.binding.kernel_handle.kept = True  # An empty launch has no block that would say so.
+            # `hold_all` sets this for other launches, but a launch of zero groups never gets there.
+            revision.binding.kernel_handle.kept = True
         acquire(edits)
         try:
-            # The draft refuses any call that has no revision.
+            # If `revision` is None, the arguments are invalid, and the draft raises here.
             blocks = edits.drafted(kernel, args, {**options, "signal": signal, "wait": wait})
             node = edits.append(recording, revision, blocks)
         finally:
@@ -323,7 +341,10 @@ cdef class MutableList(CommandList):
 
     @property
     def handle(self) -> int:
-        """A mutable list has none: an update may record it again, which would lose other code's commands."""
+        """Always raises `UnsupportedError`.
+
+        An update can make l0py record the list again, which would lose the commands that other code appended.
+        """
         self.open_native()
         raise UnsupportedError(
             "A mutable list has no handle, since an update may record it again. Use a plain list."
@@ -332,7 +353,10 @@ cdef class MutableList(CommandList):
 
 @cython.final
 cdef class LaunchNode(Resource):
-    """One launch of a mutable list. It comes from `MutableList.launch`, and serves until the list's reset."""
+    """One launch of a mutable list. It comes from `MutableList.launch`.
+
+    A node is valid until its list is reset or closed.
+    """
 
     cdef MutableList commands
     cdef Py_ssize_t index
@@ -349,11 +373,14 @@ cdef class LaunchNode(Resource):
         group_size: _Sizes | None = None,
         uses: Sequence[Buffer] | None = None,
     ) -> None:
-        """Changes the launch for the executions from now on, without waiting for earlier ones.
+        """Change the launch for all later executions. Earlier ones are neither affected nor waited for.
 
-        `arguments` maps parameters, by name or position, to values. What isn't given stays, except that
-        `groups` and `global_size` replace each other. What `launch` would refuse is refused, and changes
-        nothing.
+        `arguments` maps parameter names or positions to new values. The other options are those of
+        `Commands.launch`. Whatever you leave out stays as it is, except that `groups` and `global_size`
+        replace each other.
+
+        The update is checked like a launch. If it raises, the list is unchanged. It also raises
+        `ArgumentError` if the list has been reset since the launch, and `ClosedError` if it is closed.
         """
         lock_until_return(CORE)
         self.open_native()
@@ -374,7 +401,7 @@ cdef class LaunchNode(Resource):
             release(edits)
 
     def close(self) -> None:
-        """Gives up this claim. The launch stays in its list."""
+        """Release this node. The launch stays in its list."""
         lock_until_return(CORE)
         Resource.close(self)
         self.commands = None
@@ -395,7 +422,7 @@ def new_mutable_list(
         MutableList, native, scope, bit, device, engine, in_order, "", copies_only
     )
     edits.draft = new_list(CommandList, DraftList(), scope, bit, device, engine, in_order, "", copies_only)
-    edits.draft.sink.diverted = 1  # So that each of its commands gets a block of its own.
+    edits.draft.sink.diverted = 1  # This gives each of the draft's commands a block of its own.
     edits.forget()
     (<Recording>commands.sink).edits = edits
     return commands

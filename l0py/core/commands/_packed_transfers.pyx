@@ -1,7 +1,8 @@
-"""Every command but a launch, as data that a native list can be given now or later.
+"""Transfers: all commands except launches, packed so that they can be appended now or later.
 
-`_transfers` checks any such command, and makes every refusal. The usual copy and the usual fill are also
-recognized here, without Python code. Whatever isn't plainly one of those, right or wrong, is left to it.
+`_transfers.py` can check and pack any transfer, and raises all the errors. This module also has fast paths
+for the most common copies and fills, which run no Python code. They return None for anything else, valid or
+not, and the caller then turns to `_transfers.py`.
 """
 
 cimport cython
@@ -24,26 +25,27 @@ cdef object ndarray = np.ndarray
 
 
 cdef class PackedTransfer:
-    """One with a `name` is traced.
+    """A command other than a launch, with its arguments checked. Only one with a `name` appears in traces.
 
-    On a list that is out of order, `follows_all` puts it behind every earlier command, and `precedes_all`
-    puts every later one behind it. With `read_when_encoded`, the driver may copy the source when it gets the
-    command, so a recorded list must give it the command anew at each execution.
+    On an out-of-order list, `follows_all` puts it behind every earlier command, and `precedes_all` puts every
+    later one behind it. `read_when_encoded` means that the driver may read the source during the append, so a
+    recorded list must append the command again for each execution.
     """
 
     cdef int hold_in(self, Holdings holdings) except -1:
         raise NotImplementedError
 
     cdef int encode(self, NativeList to, NativeEvent signal, tuple wait) except -1:
-        """No Python code runs here, so Ctrl-C can't leave the list with half of a command."""
+        """Append the transfer. This runs no Python code, so Ctrl-C can't leave half of it in the list."""
         raise NotImplementedError
 
 
 @cython.final
 cdef class Transfer(PackedTransfer):
-    """`calls` names methods of a native list, with the arguments before their events.
+    """A transfer that is a sequence of calls to a native list.
 
-    The first call waits, and the last signals.
+    Each item of `calls` is a method's name and its arguments, without the events. The first call gets the
+    events to wait for, and the last gets the event to signal.
     """
 
     calls: tuple[tuple[str, tuple[object, ...]], ...]
@@ -86,7 +88,8 @@ cdef class Transfer(PackedTransfer):
                 if wait:
                     to.wait(wait)
             elif method == "reset_event":
-                # The driver hears of a reset only if the event's handle has been read.
+                # The driver gets a reset only if the event's handle has been read. Otherwise it gets a
+                # barrier.
                 to.barrier(None, ()) if signal is None else to.reset_event(signal)
             elif method in ("prefetch", "advise"):
                 getattr(to, method)(*arguments)
@@ -97,7 +100,11 @@ cdef class Transfer(PackedTransfer):
 
 @cython.final
 cdef class Copy(PackedTransfer):
-    """The collector must see into this and into `Fill`, as borrowed memory can lead back to the list."""
+    """A plain copy.
+
+    This class and `Fill` must support garbage collection, as the owner of borrowed memory can refer to the
+    list.
+    """
 
     cdef NativeMemory dst
     cdef NativeMemory src
@@ -187,7 +194,7 @@ cdef Copy copy_with_array(Buffer buffer, value, bint into_buffer):
 
 
 cdef PackedTransfer usual_copy(Resource commands, dst, src):
-    """A copy between two buffers, or a buffer and an array, of one type and size. Any other gives None."""
+    """Pack a copy between two buffers, or a buffer and an array, of one dtype and size. Else return None."""
     cdef Copy copy
     if not is_usual_buffer(commands, dst, True):
         if is_usual_buffer(commands, src, False):
@@ -204,7 +211,7 @@ cdef PackedTransfer usual_copy(Resource commands, dst, src):
 
 @cython.final
 cdef class NumberType:
-    """The values that an element takes, as those of a kernel's parameter are described."""
+    """Describes a dtype as a kernel parameter's Slot, so that `pack_number` can pack a fill's value."""
 
     cdef Slot slot
     cdef object dtype
@@ -229,7 +236,10 @@ cdef NumberType last_type = NUMBER_TYPES[np.dtype("f4")]
 
 
 cdef inline NumberType number_type(dtype):
-    """Hashing a dtype is a tenth of a fill's cost, and most fills have the type of the one before."""
+    """Return the dtype's NumberType, or None.
+
+    The last one is cached, since hashing a dtype is a tenth of a fill's cost and most fills repeat the dtype.
+    """
     global last_type
     if dtype is not last_type.dtype:
         found = NUMBER_TYPES.get(dtype)
@@ -248,7 +258,7 @@ cpdef bint engine_can_fill(size_t largest_pattern, size_t pattern_size, size_t p
 
 
 cdef PackedTransfer usual_fill(Resource commands, size_t largest_pattern, dst, value):
-    """A fill with a plain number that the engine can make itself. Any other gives None."""
+    """Pack a fill with a plain number whose pattern the engine accepts. Else return None."""
     cdef Argument element
     if not is_usual_buffer(commands, dst, True):
         return None
@@ -260,7 +270,8 @@ cdef PackedTransfer usual_fill(Resource commands, size_t largest_pattern, dst, v
     if not pack_number(&kind.slot, value, &element):
         return None
     cdef const char* pattern = <const char*>&element.word
-    cdef size_t period = kind.slot.size  # It ends as the shortest: zeros are one byte.
+    # The loop finds the shortest repeating part, such as one byte for zeros.
+    cdef size_t period = kind.slot.size
     while period > 1 and not memcmp(pattern, pattern + period // 2, period // 2):
         period //= 2
     if not engine_can_fill(largest_pattern, period, memory.address + buffer.offset):

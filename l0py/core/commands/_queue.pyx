@@ -1,4 +1,4 @@
-"""Queues."""
+"""The public Queue class, which executes recorded lists."""
 
 cimport cython
 from libc.stdint cimport uint64_t
@@ -30,18 +30,24 @@ cdef class Queue(Resource):
 
     cdef Timeline timeline
     cdef readonly object device
-    """The device that runs its lists."""
+    """The device that runs the queue's lists."""
     cdef readonly object engine
-    """The queue group that runs its lists, one of the device's `queue_groups`."""
+    """The queue group that runs the queue's lists. It is one of the device's `queue_groups`."""
 
     device: Device
     engine: QueueGroup
 
     def execute(self, *lists: CommandList, timeout: float | None = None) -> Fence:
-        """Submits the lists and returns their Fence.
+        """Submit recorded lists to run in the given order, and return a `Fence` for their end.
 
-        This seals each list until its `reset()`. If one is still in flight, the call first waits for it,
-        up to `timeout` seconds. For their events, it counts as appending the lists' commands now.
+        A list that has been executed takes no more commands until its `reset()`. For the ordering of events,
+        executing a list counts as appending its commands now.
+
+        A list can't overlap with itself, so the call first waits for any unfinished execution of these lists.
+        It also waits if the queue has too many executions in flight. It raises `WaitTimeoutError` if that
+        takes more than `timeout` seconds.
+
+        Raises `ArgumentError` if a list is given twice, or was made for another device or engine.
         """
         lock_until_return(CORE)
         cdef double deadline = deadline_after(timeout)
@@ -81,7 +87,11 @@ cdef class Queue(Resource):
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. From then on, the driver gets even held lists at once."""
+        """The driver's handle of the queue, as an integer.
+
+        Other code can use the queue once this has been read. So l0py then submits each list at once, even one
+        that waits for an event that nothing has signalled.
+        """
         lock_until_return(CORE)
         cdef Timeline timeline = self.timeline
         handle = Resource.handle.__get__(self)
@@ -89,7 +99,10 @@ cdef class Queue(Resource):
         return handle
 
     def synchronize(self, timeout: float | None = None) -> None:
-        """Blocks until every list has finished. Raises WaitTimeoutError after `timeout` seconds."""
+        """Wait until every list that was executed so far has finished.
+
+        Raises `WaitTimeoutError` after `timeout` seconds, and the work goes on.
+        """
         lock_until_return(CORE)
         self.open_native()
         cdef Timeline timeline = self.timeline
@@ -97,7 +110,7 @@ cdef class Queue(Resource):
         raise_faults(timeline.schedule)
 
     def close(self) -> None:
-        """Gives up this claim, without waiting. Submitted and held work still runs."""
+        """Release the queue. Returns at once, and the lists that it was given still run, even held ones."""
         lock_until_return(CORE)
         cdef Timeline timeline = self.timeline
         Resource.close(self)

@@ -18,14 +18,14 @@ cdef class WholeList(Command):
 @cython.no_gc_clear
 cdef class Recording(CommandSink):
     cdef list blocks
-    cdef list debris  # Blocks whose append failed, of which `native` may have a part.
+    cdef list debris  # Blocks whose append failed. `native` may have a part of their commands.
     cdef CommandBlock spare  # An emptied block, kept for its storage.
-    cdef bint incomplete  # `native` isn't fit to be executed, so executions are encoded from the blocks.
+    cdef bint incomplete  # `native` lacks events or commands, so executions are encoded from the blocks.
     cdef bint fixed  # `native` has every command with its native events, and is never encoded again.
     cdef bint shared  # Its handle has been read.
     cdef tuple script  # The commands that an execution appends to a queue, once the list is sealed.
-    cdef tuple plain  # `native` as a tuple, if the script is that alone and has no events.
-    cdef object run  # Its latest execution: the Work of a plain one, and else the last Step.
+    cdef tuple plain  # `(native,)` if an execution is just that list and uses no events, or else None.
+    cdef object run  # The latest execution: its Work if it was `plain`, or else its last Step.
     cdef object edits  # The Edits of a mutable list, or None.
 
     cdef int add(self, CommandBlock block) except -1

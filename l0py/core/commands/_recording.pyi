@@ -5,6 +5,9 @@ A recorded list gives each command to its native list at once, so that the drive
 that caused them, and also keeps it in a block on the host. A list without events is executed as that native
 list. A list with events is executed by appending its blocks to the queue, under the ordering rules, so that
 it can be split wherever a wait is held.
+
+The commands that an execution appends are the list's *script*. Executing a list *seals* it, which means that
+it takes no more commands until it is reset.
 """
 
 from typing import final
@@ -20,7 +23,10 @@ class WholeList(Command):
 
 @final
 class Recording(CommandSink):
-    """`batch` is its last block while that can take more commands. A `limit` of 0 means that it is sealed."""
+    """The commands of a recorded list.
+
+    `batch` is the last block, as long as that can take more commands. `limit` is 0 once the list is sealed.
+    """
 
     def __init__(
         self, native: NativeList, scope: ContextScope, device: NativeDevice, in_order: bool

@@ -4,6 +4,9 @@ A recorded list gives each command to its native list at once, so that the drive
 that caused them, and also keeps it in a block on the host. A list without events is executed as that native
 list. A list with events is executed by appending its blocks to the queue, under the ordering rules, so that
 it can be split wherever a wait is held.
+
+The commands that an execution appends are the list's *script*. Executing a list *seals* it, which means that
+it takes no more commands until it is reset.
 """
 
 cimport cython
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
     from l0py.backends._device import NativeDevice
 
 cdef enum:
-    POLL_FROM = 8  # With this many executions unfinished, a queue looks for those that have finished.
+    POLL_FROM = 8  # With this many executions in flight, `execute` first polls for finished ones.
 
 
 @cython.final
@@ -47,7 +50,10 @@ cdef class WholeList(Command):
 @cython.final
 @cython.no_gc_clear
 cdef class Recording(CommandSink):
-    """`batch` is its last block while that can take more commands. A `limit` of 0 means that it is sealed."""
+    """The commands of a recorded list.
+
+    `batch` is the last block, as long as that can take more commands. `limit` is 0 once the list is sealed.
+    """
 
     def __init__(self, NativeList native, ContextScope scope, device: NativeDevice, bint in_order) -> None:
         self.native, self.scope, self.device, self.in_order = native, scope, device, in_order
@@ -55,7 +61,8 @@ cdef class Recording(CommandSink):
         disown(self)
 
     def __dealloc__(self):
-        self.native = self.plain = None  # First, so that a native list never outlives what it names.
+        # Release the native list before the buffers and kernels that its commands refer to.
+        self.native = self.plain = None
 
     cdef int begin(self) except -1:
         cdef CommandBlock block
@@ -75,7 +82,7 @@ cdef class Recording(CommandSink):
         return 0
 
     cdef int add(self, CommandBlock block) except -1:
-        """Appends a command that has a place of its own in the order."""
+        """Append a command that needs a block of its own, such as one with events."""
         acquire(self)
         try:
             check_open(self)
@@ -94,7 +101,10 @@ cdef class Recording(CommandSink):
         return 0
 
     cdef int fix(self, bint share) except -1:
-        """Completes the native list for good. With `share`, other code may then use it too."""
+        """Make the native list hold every command with its events, and execute only that list from now on.
+
+        With `share`, also tell the back end that other code is getting the handle.
+        """
         cdef CommandBlock block
         acquire(self)
         try:
@@ -163,7 +173,10 @@ cdef NativeEvent native_event(Recording recording, EventState event):
 
 
 cdef int encode_in_place(Recording recording, CommandBlock block) except -1:
-    """Appends a block to the list's own native list, which makes the block's events shared."""
+    """Append a block to the list's own native list.
+
+    That list names fixed native events, so the block's events become shared, as if their handles were read.
+    """
     cdef tuple wait = tuple([native_event(recording, event) for event in block.waits])
     cdef EventState event = block.signal or block.reset
     cdef NativeEvent signal = None
@@ -176,7 +189,10 @@ cdef int encode_in_place(Recording recording, CommandBlock block) except -1:
 
 
 cdef tuple new_script(Recording recording):
-    """The commands that an execution appends. The last follows all the others, and precedes the next list."""
+    """Return the commands that an execution appends to a queue.
+
+    The last one is behind all the others, and the queue's next list is behind it.
+    """
     cdef Command block, end
     recording.batch = None  # An execution may keep encodings of this block, so it mustn't grow.
     recording.plain = None
@@ -198,7 +214,10 @@ cdef tuple new_script(Recording recording):
 
 
 cdef Command outline(Command block):
-    """What a block of a whole list does with events, for the ordering code to follow."""
+    """Return a command that has only the block's events, so that the ordering code can track them.
+
+    The block's real work is submitted as a part of its WholeList.
+    """
     cdef Command command = Command.__new__(Command)
     command.waits, command.signal, command.reset = block.waits, block.signal, block.reset
     command.follows_all, command.precedes_all = block.follows_all, block.precedes_all
@@ -212,21 +231,21 @@ cdef inline bint is_on_host(run) noexcept:
 
 
 cdef inline Work work_of(run):
-    """The unfinished work with which an execution ends, once the driver has all of it, or None."""
+    """Return the Work that ends an execution, or None if that is still on the host or has finished."""
     if type(run) is not Step:
         return None if run is None or (<Work>run).timeline is None else <Work>run
-    # If its end failed, earlier parts can still be running.
+    # If the last step failed, earlier steps of the execution can still be running.
     return (<Step>run).work if (<Step>run).error is None else (<Step>run).timeline.last
 
 
 cdef bint is_idle(Recording recording) except -1:
-    """Whether its last run has finished. It doesn't wait."""
+    """Return whether the list's last execution has finished, without waiting."""
     cdef Work work = work_of(recording.run)
     return not is_on_host(recording.run) and (work is None or work.poll())
 
 
 cdef int take_all(tuple recordings, double deadline) except -1:
-    """Takes every guard at once, at a moment when none of the lists is in flight."""
+    """Wait until none of the lists is in flight or in use by another thread, and take all their guards."""
     cdef Recording recording
     cdef Work work
     cdef bint clear = False
@@ -248,7 +267,10 @@ cdef int take_all(tuple recordings, double deadline) except -1:
 
 
 cdef bint try_acquire_all(tuple recordings) except -1:
-    """Without the GIL, a launch can take a list's guard just after it was seen to be free."""
+    """Take the guards of all the lists, or of none.
+
+    Without the GIL, a launch can take a list's guard just after `take_all` saw it free.
+    """
     cdef Py_ssize_t taken
     for taken in range(len(recordings)):
         if not try_acquire(<Recording>recordings[taken]):
@@ -259,10 +281,10 @@ cdef bint try_acquire_all(tuple recordings) except -1:
 
 
 cdef bint make_scripts(tuple recordings) except -1:
-    """Gives each list a script if it needs one. Returns whether all the lists are plain."""
+    """Make the scripts that are missing, and return whether every list is `plain`."""
     cdef Recording recording
     cdef bint plain = True
-    # The scripts of thousands of lists would set off collections of the whole heap, which free nothing.
+    # Making the scripts of thousands of lists would trigger full garbage collections that free nothing.
     cdef bint collecting = len(recordings) > 1 and pause_collector()
     try:
         for recording in recordings:
@@ -275,7 +297,7 @@ cdef bint make_scripts(tuple recordings) except -1:
 
 
 cdef object execute(Timeline timeline, tuple recordings, double deadline):
-    """Appends the lists to a queue and seals them. Returns the run of the last."""
+    """Append the lists to a queue and seal them. Returns the new `run` of the last list."""
     cdef Recording recording
     if timeline.count >= POLL_FROM:
         timeline.throttle(deadline)

@@ -1,14 +1,14 @@
-# The short way for the launch that programs repeat: plain arguments and sizes, no events, and a kernel and
-# buffers that the list's open batch already holds. Each function here returns False, with nothing changed,
-# for any other launch, right or wrong. `_launch.pyx` then takes that one.
+# The fast path for the kind of launch that programs repeat. It has plain arguments and sizes and no events,
+# and the list's current batch already holds its kernel and buffers. For any other launch, valid or not, the
+# functions here return False and change nothing, and `_launch.pyx` takes over.
 #
-# That the batch holds them shows that they have passed this list's checks. It also keeps them alive, so the
+# An object that the batch holds has already passed this list's checks. The batch also keeps it alive, so the
 # arguments need no references of their own.
 #
 # Invariant: in free-threaded Python this runs without the core lock, so that threads with their own lists
-# launch at the same time. It therefore touches only three kinds of state: what never changes, what the
-# guards of the list and of the kernel cover, and fields that `close` clears. It reads those last ones under
-# their object's own lock, and only while the object `is_open`.
+# launch at the same time. It therefore touches only three kinds of state: what never changes, what the guards
+# of the list and of the kernel cover, and fields that `close` clears. It reads those last ones under their
+# object's own lock, and only while the object `is_open`.
 
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
@@ -133,7 +133,7 @@ cdef inline bint launch_usual(
     if not take_guards(sink, handle):
         return False
     try:
-        if sink.records:  # A recorded list keeps the launch on the host too, so it is packed right there.
+        if sink.records:  # A recorded list keeps a copy of the launch, so pack it straight into the block.
             record = room_for_launch(<CommandBlock>sink.batch, count)
             launch, arguments = &record.launch, <Argument*>(record + 1)
         launch.arguments, launch.count, launch.identity = arguments, count, 0

@@ -7,7 +7,7 @@ VERSION: tuple[int, int]
 
 @final
 class DLPackTensor:
-    """What a capsule describes. After `take`, the producer's memory lives as long as this object."""
+    """The tensor in a capsule. After `take`, the producer's memory lives as long as this object."""
 
     @property
     def address(self) -> int: ...
@@ -27,7 +27,7 @@ class DLPackTensor:
     def copied(self) -> bool: ...
     def __new__(cls, capsule: object) -> Self: ...
     def take(self) -> None:
-        """Takes over the duty to call the deleter. Until then, the capsule is good for another consumer."""
+        """Consume the capsule, so that this object calls its deleter. Until then, others can consume it."""
 
 def pack(
     owner: object,
@@ -40,4 +40,4 @@ def pack(
     readonly: bool,
     copied: bool,
 ) -> object:
-    """A capsule for a C-contiguous array, which holds `owner`. `element` is (type code, bits)."""
+    """Return a capsule for a C-contiguous array. It keeps `owner` alive. `element` is (type code, bits)."""

@@ -61,7 +61,10 @@ cdef void let_go(void* owner) noexcept with gil:
 
 
 cdef void delete(void* managed, void* owner) noexcept nogil:
-    """Consumers call this from any thread, with or without the GIL, and even after Python has ended."""
+    """Free an exported tensor. Consumers may call this from any thread, even after Python has shut down.
+
+    They may or may not hold the GIL.
+    """
     atomic_add(&deleting, 1)
     if not (atomic_add(&exiting, 0) or process.leaking):
         let_go(owner)
@@ -105,7 +108,7 @@ def pack(
     bint readonly,
     bint copied,
 ) -> object:
-    """A capsule for a C-contiguous array, which holds `owner`. `element` is (type code, bits)."""
+    """Return a capsule for a C-contiguous array. It keeps `owner` alive. `element` is (type code, bits)."""
     cdef DLTensor tensor
     cdef Legacy* legacy
     cdef Versioned* current
@@ -142,7 +145,7 @@ def pack(
 
 @cython.final
 cdef class DLPackTensor:
-    """What a capsule describes. After `take`, the producer's memory lives as long as this object."""
+    """The tensor in a capsule. After `take`, the producer's memory lives as long as this object."""
 
     cdef object capsule
     cdef Legacy* legacy
@@ -187,7 +190,7 @@ cdef class DLPackTensor:
             self.strides = tuple([tensor.strides[axis] for axis in range(tensor.ndim)])
 
     def take(self) -> None:
-        """Takes over the duty to call the deleter. Until then, the capsule is good for another consumer."""
+        """Consume the capsule, so that this object calls its deleter. Until then, others can consume it."""
         lock_until_return(CORE)
         if PyCapsule_IsValid(self.capsule, "dltensor_versioned"):
             self.versioned = <Versioned*>PyCapsule_GetPointer(self.capsule, "dltensor_versioned")

@@ -21,9 +21,9 @@ cdef class Buffer(Resource):
     cdef Contents contents
     cdef object state
     cdef size_t offset
-    cdef object module  # For a global variable, which its module's kernels use without naming it.
-    cdef uint32_t element
-    cdef bint large
+    cdef object module  # For a global variable, its native module, whose kernels use it without an argument.
+    cdef uint32_t element  # The dtype as one bit, which is tested against a parameter's `Slot.elements`.
+    cdef bint large  # Its allocation is so large that kernels need 64-bit offsets.
     cdef readonly tuple shape
     """The number of elements along each axis."""
     cdef readonly object dtype
@@ -31,11 +31,11 @@ cdef class Buffer(Resource):
     cdef readonly size_t nbytes
     """The size in bytes."""
     cdef readonly str kind
-    """The kind of memory that it is in: `device`, `host` or `shared`."""
+    """The kind of memory: `"device"`, `"host"` or `"shared"`."""
     cdef readonly object device
-    """The device that it was allocated for."""
+    """The device that the buffer was allocated for."""
     cdef readonly bint readonly
-    """Whether writing to it is refused, as for a buffer made from a read-only array."""
+    """Whether copies and fills refuse to write the buffer, as for one that borrows a read-only array."""
 
     cdef Buffer part(self, size_t offset, tuple shape, object dtype)
     cdef object array(self, size_t address)

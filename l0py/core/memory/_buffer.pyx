@@ -1,4 +1,4 @@
-"""Typed memory."""
+"""The public Buffer class: an allocation, or a part of one, with a NumPy shape and dtype."""
 
 cimport cython
 from cpython.buffer cimport PyBUF_FORMAT, PyBuffer_FillInfo, PyObject_GetBuffer
@@ -32,12 +32,13 @@ if TYPE_CHECKING:
 
     _Index: TypeAlias = int | np.integer[Any] | slice | EllipsisType | None
 
-cdef size_t NOWHERE = 4096  # The address of arrays that exist only for NumPy to work out a view's layout.
+# A dummy address, for arrays that are never read and only let NumPy work out a view's layout.
+cdef size_t NOWHERE = 4096
 
 
 @cython.final
 cdef class ViewBase:
-    """The base of a NumPy view. It has its own claim on the memory."""
+    """The `base` of a NumPy view. It has a Buffer of its own, so the view outlives the original's close."""
 
     cdef Buffer buffer
     cdef size_t address
@@ -49,7 +50,10 @@ cdef class ViewBase:
 
 
 cdef bint has_format(dtype) except -1:
-    """NumPy drops the padding at a record's end from its format, and then refuses to read that back."""
+    """Return whether the dtype survives a round trip through the buffer protocol.
+
+    NumPy leaves a record's trailing padding out of the format string, and then refuses to read that back.
+    """
     try:
         return np.asarray(memoryview(np.empty(1, dtype))).dtype == dtype
     except (RuntimeError, ValueError):
@@ -66,10 +70,11 @@ def buffer_behind(array: object) -> Buffer | None:
 @cython.final
 @cython.no_gc
 cdef class Contents:
-    """Which bytes of an allocation may have been written, for kernels that look for uninitialized reads.
+    """Tracks which bytes of an allocation may have been written, for the check for uninitialized reads.
 
-    While it is `followed`, only two things have written it: copies and fills, between `start` and `end`, and
-    such kernels, which mark each byte in `shadow`. Any other use that could write ends that for good.
+    While `followed` is true, all writes are known. Copies and fills have written only between `start` and
+    `end`, and kernels with that check mark each byte that they write in `shadow`. Any other use that could
+    write, such as an unchecked launch, clears `followed` for good.
     """
 
     shadow: Buffer | None
@@ -86,7 +91,11 @@ cdef Contents UNKNOWN_CONTENTS = new_contents(0, False)
 
 @cython.final
 cdef class Buffer(Resource):
-    """A C-contiguous array in `device`, `host` or `shared` memory. It comes from `Context.alloc`."""
+    """A C-contiguous array in `device`, `host` or `shared` memory. It comes from `Context.alloc`.
+
+    Indexing with integers and slices gives a buffer that shares the memory, and must select a contiguous
+    part. For host and shared memory, `np.asarray(buffer)` gives a NumPy view, without waiting for any work.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -120,7 +129,7 @@ cdef class Buffer(Resource):
         return self.array(self.address)
 
     cdef Buffer like(self, object array):
-        """The part that `array`, a view of `self.array(NOWHERE)`, covers."""
+        """Return the part of this buffer that `array` covers. It is a view of `self.array(NOWHERE)`."""
         if not array.flags.c_contiguous:
             raise ArgumentError(
                 f"That part of a buffer of shape {self.shape} isn't contiguous. Slice the first axis with a "
@@ -131,7 +140,10 @@ cdef class Buffer(Resource):
 
     @property
     def address(self) -> int:
-        """The address of the first byte, as kernels see it."""
+        """The address of the first byte, as kernels see it.
+
+        Raises `UnsupportedError` if the device lacks the feature `addresses`.
+        """
         lock_until_return(CORE)
         cdef NativeMemory memory = self.open_native()
         if not memory.address:
@@ -141,7 +153,7 @@ cdef class Buffer(Resource):
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. It is valid until this object is closed."""
+        """The driver's handle of the memory, as an integer. It is valid until this buffer is closed."""
         lock_until_return(CORE)
         self.contents.followed = False
         return Resource.handle.__get__(self)
@@ -162,11 +174,14 @@ cdef class Buffer(Resource):
         return self.shape[0]
 
     def __bool__(self) -> bool:
-        """The truth of its one element, read as by `numpy()`. A buffer of any other size is true."""
+        """For a buffer of one element, wait as `numpy()` does and test that element. Any other is true."""
         return self.size != 1 or bool(self.numpy())
 
     def __getitem__(self, key: _Index | tuple[_Index, ...]) -> Buffer:
-        """A contiguous part that shares this memory."""
+        """Return a buffer that shares a part of this memory.
+
+        Raises `ArgumentError` unless it is contiguous.
+        """
         keys = key if isinstance(key, tuple) else (key,)
         for item in keys:
             # Any other index would make NumPy read the memory.
@@ -177,39 +192,52 @@ cdef class Buffer(Resource):
         return self.like(self.array(NOWHERE)[keys if ... in keys else (*keys, ...)])
 
     def view(self, dtype: DTypeLike) -> Buffer:
-        """The same bytes as another type. As in NumPy, the last axis takes up a change of size."""
+        """Return a buffer that shares this memory and reads its bytes as `dtype`.
+
+        As in NumPy, the length of the last axis changes if the item size does. Raises `ArgumentError` if that
+        axis doesn't hold a whole number of the new items.
+        """
         array = self.array(NOWHERE)
         dtype = checked_dtype(dtype)
         try:
             array = array.view(dtype)
         except ValueError:
             raise ArgumentError(
-                f"A {self.dtype} buffer of shape {self.shape} can't be viewed as {dtype}: "
+                f"This {self.dtype} buffer of shape {self.shape} can't be viewed as {dtype}: "
                 f"its last axis must hold a multiple of {dtype.itemsize} bytes."
             ) from None
         return self.like(array)
 
     def reshape(self, *shape: int | Sequence[int]) -> Buffer:
-        """The same elements in another shape."""
+        """Return a buffer that shares this memory and has another shape. As in NumPy, one axis may be -1.
+
+        Raises `ArgumentError` if the number of elements differs.
+        """
         array = self.array(NOWHERE)
         try:
             array = array.reshape(*shape)
         except (TypeError, ValueError) as error:
-            raise ArgumentError(f"A buffer of shape {self.shape} can't be reshaped so: {error}.") from None
+            raise ArgumentError(
+                f"A buffer of shape {self.shape} can't be reshaped as requested: {error}."
+            ) from None
         return self.like(array)
 
     cdef object wait(self, object timeout):
-        """Waits for the commands that use this memory, and returns what is left of the timeout."""
+        """Wait for the commands that use this memory, and return what is left of the timeout."""
         lock_until_return(CORE)
         native = self.open_native()
         natives = (native,) if self.module is None else (native, self.module)
         return wait_for_users(natives, self.scope, timeout)
 
     def numpy(self, timeout: float | None = None) -> NDArray[Any]:
-        """Waits for submitted work that uses this memory, and returns a copy of it."""
+        """Wait for all commands so far that use this memory, and return a copy of it as a NumPy array.
+
+        Raises `WaitTimeoutError` after `timeout` seconds.
+        """
         cdef Buffer own = self.part(0, self.shape, self.dtype)
         timeout = own.wait(timeout)
-        # The device's copy would first move shared memory there, and the host's next read moves it back.
+        # Read on the host where possible. A copy command would migrate shared memory to the device, and the
+        # host's next access would migrate it back.
         if own.kind != "device" and not own.open_native().prefers_device():
             return own.host_array().copy()
         array = np.empty(own.shape, own.dtype)
@@ -217,7 +245,10 @@ cdef class Buffer(Resource):
         return array
 
     def item(self, *, timeout: float | None = None) -> Any:
-        """Waits as `numpy()` does, and returns the buffer's one element as a Python scalar."""
+        """Wait as `numpy()` does, and return the buffer's only element as a Python scalar.
+
+        Raises `ArgumentError` unless the buffer has exactly one element.
+        """
         self.open_native()
         if self.size != 1:
             raise ArgumentError(
@@ -230,7 +261,7 @@ cdef class Buffer(Resource):
         return np.array(self.host_array(), dtype=dtype, copy=copy)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
-        # The array exports in this object's place, so that the view outlives close().
+        # A NumPy array is the exporter instead of this object, so that the view outlives close().
         cdef Py_buffer inner
         if flags & PyBUF_FORMAT and self.dtype.names and not has_format(self.dtype):
             raise BufferError(f"The buffer protocol has no format for {self.dtype}. Use np.asarray(buffer).")
@@ -249,20 +280,23 @@ cdef class Buffer(Resource):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """Waits for submitted work that uses this memory, and lends it out as a DLPack capsule."""
+        """Wait for the commands that use this memory, and export it as a DLPack capsule."""
         return exports(self).export(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        """DLPack's device type and id: the CPU wherever the host can address this memory."""
+        """Return DLPack's device type and id. The type is the CPU if the host can address this memory."""
         return exports(self).dlpack_device(self)
 
     @property
     def __sycl_usm_array_interface__(self) -> dict[str, Any]:
-        """Waits for submitted work that uses this memory, and describes it for SYCL libraries."""
+        """A description of this memory for SYCL libraries. Reading it waits for the commands that use it."""
         return exports(self).sycl_interface(self)
 
     def close(self) -> None:
-        """Gives up this claim, without waiting. Slices, NumPy views and work keep the memory."""
+        """Release the buffer. Returns at once.
+
+        The memory is freed when no slice, NumPy view or unfinished work uses it any more.
+        """
         lock_until_return(CORE)
         Resource.close(self)
         self.state, self.module, self.contents = None, None, UNKNOWN_CONTENTS
@@ -321,7 +355,7 @@ def offset_of(Buffer buffer not None) -> int:
 
 
 cpdef note_write(Buffer buffer):
-    """Notes that a copy or a fill may write any of the buffer's bytes."""
+    """Record in `Contents` that a copy or a fill may write any of the buffer's bytes."""
     lock_until_return(CORE)
     cdef Contents contents = buffer.contents
     if buffer.nbytes:
@@ -330,5 +364,5 @@ cpdef note_write(Buffer buffer):
 
 
 def wait_for_buffer(Buffer buffer not None, timeout: float | None) -> None:
-    """Waits for the submitted work that uses the buffer's memory."""
+    """Wait for the commands that use the buffer's memory."""
     buffer.wait(timeout)

@@ -1,13 +1,14 @@
-"""Pools, which keep released memory for the next allocation.
+"""Memory pools, which keep released memory for later allocations.
 
-A block is one allocation of the driver's. For each buffer, the block lends a new native object, and only that
-object refers to the block's Lease. Whatever uses memory holds its native object: a slice, a NumPy view, a
-DLPack capsule, a bound launch, and recorded, held or unfinished work. So the Lease ends with the last user.
+A *block* is one allocation from the driver. Idle blocks of one size lie on a *shelf*, which is a free list.
+Each buffer gets a new native object for its block, and that object has the only reference to the block's
+Lease. Every user of the memory holds the native object: a slice, a NumPy view, a DLPack capsule, a bound
+launch, and recorded, held or unfinished work. So the Lease is destroyed when the last user goes.
 
-Invariant: a block is either on a shelf or in one Lease, and only the end of that Lease puts it back.
+Invariant: a block is either on a shelf or in one Lease, and only that Lease's destructor puts it back.
 
-While a Stock's shelves and counts change, nothing calls a driver, runs Python code or drops a last
-reference. So no other thread, finalizer or signal handler ever finds them half changed.
+While a Stock's shelves and counts change, nothing calls a driver, runs Python code or drops a last reference.
+So no other thread, finalizer or signal handler ever finds them half changed.
 """
 
 cimport cython
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 cdef enum:
     SMALLEST_BLOCK = 256
     SIZES_PER_DOUBLING = 8  # So a block is at most an eighth larger than its buffer.
-    # Above this, rounding up could take an allocation over the size from which kernels need a rebuild.
+    # Larger sizes aren't rounded up, since that could cross the size at which kernels need 64-bit offsets.
     LARGEST_ROUNDED = 1 << 30
     MOST_AXES = 32
 
@@ -57,7 +58,7 @@ cdef class Element:
 
 @cython.final
 cdef class Place:
-    """A kind, a device and an alignment that have been checked, with the idle blocks of each size."""
+    """A valid combination of memory kind, device and alignment, with a shelf for each block size."""
 
     cdef str kind
     cdef object device
@@ -76,7 +77,7 @@ cdef class Place:
 
 @cython.final
 cdef class Stock:
-    """The part of a pool that its leases need, which can outlive it."""
+    """A pool's shelves and byte counts. Leases refer to it, so it can outlive the Pool."""
 
     cdef object __weakref__
     cdef dict places
@@ -96,14 +97,14 @@ cdef class Stock:
         return lease
 
     cdef Lease add(self, NativeMemory block, list shelf, size_t size):
-        """A lease on a new block. Without a shelf, the block is freed at its end."""
+        """Return a lease on a new block. If `shelf` is None, the block is freed when the lease ends."""
         cdef Lease lease = Lease.__new__(Lease)
         self.used += size
         lease.stock, lease.block, lease.shelf, lease.size = self, block, shelf, size
         return lease
 
     def free_idle(self) -> int:
-        """Frees the idle blocks, and returns the number of their bytes."""
+        """Free the idle blocks, and return their total size in bytes."""
         lock_until_return(CORE)
         cdef Place place
         cdef Lease lease
@@ -139,7 +140,7 @@ cdef class Lease:
             stock.idle += self.size
 
 
-cdef dict elements = {}  # By what the caller gave as `dtype`.
+cdef dict elements = {}  # Cached Elements, keyed by the `dtype` argument as the caller gave it.
 
 
 cdef Element known_element(dtype):
@@ -158,7 +159,7 @@ cdef Element new_element(given, dtype):
 
 
 cdef size_t plain_size(tuple axes, size_t nbytes) except? 0:
-    """The bytes of an array whose axes need no closer look, or else 0."""
+    """Return an array's size in bytes, given its item size, or 0 if the shape needs the full checks."""
     if len(axes) > MOST_AXES:
         return 0
     for axis in axes:
@@ -170,7 +171,7 @@ cdef size_t plain_size(tuple axes, size_t nbytes) except? 0:
 
 @cython.final
 cdef class Pool(Resource):
-    """Allocates buffers from memory that earlier ones have released. It comes from `Context.pool`."""
+    """A memory pool, which reuses the memory of released buffers. It comes from `Context.pool`."""
 
     cdef object state
     cdef Stock stock
@@ -184,9 +185,11 @@ cdef class Pool(Resource):
         device: Device | None = None,
         alignment: int = 0,
     ) -> Buffer:
-        """Allocates a buffer, with undefined contents, as `Context.alloc` does. It never waits for work.
+        """Allocate a buffer with undefined contents. The arguments are those of `Context.alloc`.
 
-        Its memory returns to the pool when the buffer, its views and all work that uses it are gone.
+        The memory returns to the pool once the buffer and its views are closed or collected, and all work
+        that uses it has finished. This call never waits for such work. It raises `OutOfMemoryError` if
+        neither the pool nor the driver has enough memory free.
         """
         lock_until_return(CORE)
         state = self.state
@@ -244,7 +247,8 @@ cdef class Pool(Resource):
             return self.stock.add(new_block(state, place, size), shelf, size)
         except OutOfMemoryError:
             pass
-        # The buffer may still fit without the rounding, or in what work has let go of meanwhile.
+        # The buffer may still fit without the rounding, or in memory that finished work has released
+        # meanwhile.
         collect(True)
         nbytes = max(nbytes, <size_t>1)
         try:
@@ -258,33 +262,36 @@ cdef class Pool(Resource):
 
     @property
     def handle(self) -> int:
-        """A pool is l0py's own and has no handle, so this raises UnsupportedError."""
+        """Always raises `UnsupportedError`, because a pool is no object of the driver's."""
         self.open_native()
-        raise UnsupportedError("No driver's handle stands behind a Pool. Each of its buffers has one.")
+        raise UnsupportedError("A Pool has no handle, as the driver knows nothing of it. Use a buffer's.")
 
     @property
     def size(self) -> int:
-        """The bytes that it has from the driver, whether in use or idle."""
+        """The number of bytes that the pool has allocated from the driver, whether in use or idle."""
         lock_until_return(CORE)
         self.open_native()
         return self.stock.used + self.stock.idle
 
     @property
     def used(self) -> int:
-        """The bytes of `size` that buffers, views or work still hold."""
+        """The number of the pool's bytes that buffers, views or unfinished work still use."""
         lock_until_return(CORE)
         self.open_native()
         collect()
         return self.stock.used
 
     def trim(self) -> int:
-        """Frees the memory that nothing uses, without waiting for work. Returns the number of bytes."""
+        """Give the idle memory back to the driver, without waiting for work. Returns the bytes freed."""
         self.open_native()
         collect(True)
         return self.stock.free_idle()
 
     def close(self) -> None:
-        """Frees the idle memory, without waiting. Its buffers stay usable, and are then freed one by one."""
+        """Release the pool and free its idle memory, without waiting for work.
+
+        Its buffers stay usable, and the memory of each is freed when that buffer is released.
+        """
         lock_until_return(CORE)
         if self.stock is None:
             return

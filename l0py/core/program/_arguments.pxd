@@ -36,9 +36,9 @@ cdef struct Slot:
     uint32_t size
     int64_t lowest
     int64_t highest
-    uint32_t elements
+    uint32_t elements  # The dtypes that a buffer may have, as a mask of `Buffer.element` bits.
     bint may_write
-    size_t misalignment
+    size_t misalignment  # The address bits that must be zero.
 
 
 cdef struct Packed:
@@ -51,7 +51,7 @@ cdef struct Packed:
 @cython.final
 cdef class Local:
     cdef readonly size_t nbytes
-    """The bytes that each work-group gets."""
+    """The number of bytes that each work-group gets."""
 
 
 @cython.final
@@ -67,14 +67,14 @@ cdef class KernelHandle(Guard):
     cdef object make_twin
     cdef object make_large
     cdef KernelHandle large
-    cdef uint64_t holder  # As for a native object: the serial of the last holdings that took it in.
-    cdef bint kept  # A block has kept a launch of it, to encode later.
+    cdef uint64_t holder  # The serial of the last Holdings that it was added to, as in `Native.holder`.
+    cdef bint kept  # A command block has stored a launch of it, and may encode that later.
     cdef bint shared  # Other code has its handle, and what that code sets on it applies to launches.
-    cdef KernelHandle stand_in  # An untouched twin, for the launches that blocks kept before it was shared.
+    cdef KernelHandle stand_in  # An unshared copy, for the launches that were stored before this was shared.
     cdef Slot* slots
     cdef Py_ssize_t count
     cdef bint plain  # It isn't checked, and takes only buffers, local memory, integers, floats and doubles.
-    cdef uint64_t local_room
+    cdef uint64_t local_room  # The bytes of local memory that the kernel leaves for its Local arguments.
     cdef uint64_t max_group_size
     cdef uint64_t max_group_shape[3]
     cdef uint64_t max_groups[3]
@@ -92,7 +92,7 @@ cdef object refusal(KernelHandle handle, str problem)
 
 
 cdef inline bint pack_plain_number(const Slot* slot, PyObject* value, Argument* argument) noexcept:
-    # Packs the commonest numbers without running Python code. Any other, right or wrong, gives False.
+    # Pack the most common numbers without running Python code. Returns False for any other, valid or not.
     cdef int64_t integer
     cdef double number
     cdef float single
@@ -121,7 +121,7 @@ cdef inline bint pack_plain_number(const Slot* slot, PyObject* value, Argument* 
 
 
 cdef inline bint is_plain_buffer(KernelHandle handle, const Slot* slot, Buffer buffer) noexcept:
-    # This says whether the buffer suits the parameter, with nothing to refuse or to warn of.
+    # Return whether the buffer suits the parameter, so that no error or warning is due.
     return not (
         buffer.scope is not handle.scope
         or not buffer.reach & handle.reach

@@ -17,9 +17,11 @@ KEPT: object
 
 @final
 class Local:
-    """Local memory in each work-group, as the argument for a local pointer.
+    """The argument for a kernel's `local` pointer: an amount of local memory in each work-group.
 
-    `Local(count, dtype)` has room for that many elements, or that shape. `Local(nbytes)` counts bytes.
+    `Local(nbytes)` gives the size in bytes. `Local(count, dtype)` has room for `count` elements of that
+    dtype, where `count` can also be a shape. Raises `ArgumentError` unless the size is at least 1 byte and
+    below 4 GB.
     """
 
     @overload
@@ -28,11 +30,14 @@ class Local:
     def __init__(self, count: Shape, dtype: DTypeLike | None = None) -> None: ...
     @property
     def nbytes(self) -> int:
-        """The bytes that each work-group gets."""
+        """The number of bytes that each work-group gets."""
 
 @final
 class KernelHandle(Guard):
-    """A kernel handle, with all that a launch is checked against. The guard covers its arguments."""
+    """A native kernel, with the signature and the limits that its launches are checked against.
+
+    The guard is held while a launch sets the kernel's arguments and appends it.
+    """
 
     @property
     def device(self) -> Device: ...
@@ -53,9 +58,10 @@ class KernelHandle(Guard):
         make_large: Callable[[], KernelHandle] | None,
         checker: object,
     ) -> None:
-        """`variables` is the module, if it has any.
+        """`variables` is the native module if that has global variables, and else None.
 
-        `make_twin` gives another KernelHandle for the kernel, and `make_large` one for buffers over 4 GB.
+        `make_twin` creates another KernelHandle for the same kernel. `make_large` creates one that is built
+        for buffers over 4 GB.
         """
 
 @final

@@ -47,15 +47,17 @@ if TYPE_CHECKING:
 FLOAT32, INT32 = np.float32, np.int32
 cdef object np_integer = np.integer, pack_argument = None, pointer_use = None
 
-# In an update, it stands for a value or an image that is filled in after the packing.
+# In an update, the placeholder for an unchanged value or image, which is copied in after the packing.
 KEPT: object = object()
 
 
 @cython.final
 cdef class Local:
-    """Local memory in each work-group, as the argument for a local pointer.
+    """The argument for a kernel's `local` pointer: an amount of local memory in each work-group.
 
-    `Local(count, dtype)` has room for that many elements, or that shape. `Local(nbytes)` counts bytes.
+    `Local(nbytes)` gives the size in bytes. `Local(count, dtype)` has room for `count` elements of that
+    dtype, where `count` can also be a shape. Raises `ArgumentError` unless the size is at least 1 byte and
+    below 4 GB.
     """
 
     if False:  # For the stub only.
@@ -80,7 +82,10 @@ cdef class Local:
 
 @cython.final
 cdef class KernelHandle(Guard):
-    """A kernel handle, with all that a launch is checked against. The guard covers its arguments."""
+    """A native kernel, with the signature and the limits that its launches are checked against.
+
+    The guard is held while a launch sets the kernel's arguments and appends it.
+    """
 
     device: Device
     signature: Signature
@@ -99,13 +104,14 @@ cdef class KernelHandle(Guard):
         make_large: Callable[[], KernelHandle] | None,
         checker: object,
     ) -> None:
-        """`variables` is the module, if it has any.
+        """`variables` is the native module if that has global variables, and else None.
 
-        `make_twin` gives another KernelHandle for the kernel, and `make_large` one for buffers over 4 GB.
+        `make_twin` creates another KernelHandle for the same kernel. `make_large` creates one that is built
+        for buffers over 4 GB.
         """
         global pack_argument, pointer_use
         from l0py.spirv._records import pointer_use
-        from l0py.spirv._values import pack_argument  # Not before a module is loaded, for a quick import.
+        from l0py.spirv._values import pack_argument  # Here, so that `import l0py` doesn't pay for it.
         self.native, self.scope, self.reach, self.variables = native, scope, reach, variables
         self.device, self.signature = device, signature
         disown(self)
@@ -212,7 +218,7 @@ cdef str element_problem(parameter, Buffer buffer, uint32_t elements, size_t ali
 
 
 cdef int check_buffer(KernelHandle handle, Py_ssize_t index, value, Packed* packed) except -1:
-    """Refuses an argument that failed the quick test, or warns of it."""
+    """Raise the error or give the warning for an argument that isn't a buffer or fails `is_plain_buffer`."""
     parameter = handle.signature.parameters[index]
     if isinstance(value, np.ndarray):
         raise wrong(handle, index, "got a NumPy array. Put it in a Buffer with ctx.from_numpy(array).")
@@ -222,7 +228,8 @@ cdef int check_buffer(KernelHandle handle, Py_ssize_t index, value, Packed* pack
     elements, alignment, dtype = pointee(parameter.source_type)
     if problem := element_problem(parameter, value, elements, alignment, dtype):
         raise wrong(handle, index, problem)
-    # The rest only warns. A compiler may have guessed the type, and a kernel needn't write where it can.
+    # The remaining checks only warn. A compiler may have guessed the element type, and a kernel doesn't
+    # always write through a pointer that isn't const.
     elements, alignment, dtype = real_pointee(parameter)
     if problem := element_problem(parameter, value, elements, alignment, dtype):
         problem += " l0py goes by how the kernel uses the pointer, so a cast in the kernel can mislead it."
@@ -239,7 +246,10 @@ cdef int check_buffer(KernelHandle handle, Py_ssize_t index, value, Packed* pack
 
 
 cdef inline int note_extent(Packed* packed, Py_ssize_t index, Buffer buffer) except -1:
-    """`index` is the parameter's, or -1 for a buffer that the kernel reaches through a stored address."""
+    """Record the buffer's extent for a checked launch. An unchecked launch makes its contents unknown.
+
+    `index` is the parameter's position, or -1 for a buffer that the kernel reaches through a stored address.
+    """
     if not packed.extents:
         buffer.contents.followed = False
         return 0
@@ -321,7 +331,7 @@ cdef int pack_object(KernelHandle handle, Py_ssize_t index, value, Packed* packe
 
 
 cdef bint pack_number(const Slot* slot, value, Argument* argument) except -1:
-    """Packs a plain number, any NumPy integer, or a small int for a float. Any other value gives False."""
+    """Pack a plain number, any NumPy integer, or a small int for a float. Returns False for other values."""
     if slot.takes != INTEGER:
         if PyLong_CheckExact(value) and -2 ** 24 < value < 2 ** 24:
             value = float(value)
@@ -333,7 +343,11 @@ cdef bint pack_number(const Slot* slot, value, Argument* argument) except -1:
 cdef int pack_arguments(
     KernelHandle handle, PyObject** values, Py_ssize_t count, object uses, Packed* packed
 ) except -1:
-    """`packed` starts zeroed but for room for the arguments. The caller unpacks it, also after an error."""
+    """Check the arguments and pack them into `packed`.
+
+    The caller passes it zeroed, except for a pointer to room for the arguments, and must call `unpack`
+    afterwards, even if this raises.
+    """
     cdef const Slot* slot
     cdef Argument* argument
     cdef Buffer buffer
@@ -386,7 +400,7 @@ cdef int pack_arguments(
             handle,
             f"the Local arguments need {local} bytes, "
             f"but the kernel leaves {handle.local_room} of the device's "
-            f"{handle.device.compute_properties.local_memory_size}.",
+            f"{handle.device.compute_properties.local_memory_size} bytes of local memory. Make them smaller.",
         )
     if uses is not None:
         for value in uses if isinstance(uses, (list, tuple, set, frozenset)) else (uses,):

@@ -31,13 +31,13 @@ cdef struct Options:
 cdef class Kernel(Resource):
     cdef KernelHandle kernel_handle
     cdef readonly str name
-    """Its name in the module."""
+    """The kernel's name in its module."""
     cdef readonly object signature
-    """Its parameters and required sizes, as the module declares them."""
+    """The kernel's parameters and required sizes, as its module declares them."""
     cdef readonly object properties
-    """What the driver reports of the compiled kernel, such as its use of memory."""
+    """What the driver reports about the compiled kernel, such as its use of memory."""
     cdef readonly object device
-    """The device that it was built for."""
+    """The device that the kernel was built for."""
 
     cdef KernelHandle open(self)
 
@@ -46,7 +46,7 @@ cdef class Kernel(Resource):
 cdef class Binding:
     cdef KernelHandle kernel_handle
     cdef Packed packed
-    # How its sizes were asked for, which an update of some of them goes by.
+    # How the caller gave the sizes. An update that changes only some of them needs this.
     cdef object global_size
     cdef bint has_group_size
     cdef bint round_up
@@ -55,9 +55,9 @@ cdef class Binding:
 @cython.final
 cdef class BoundKernel(Resource):
     cdef Binding binding
-    cdef KernelHandle kernel_handle  # The kernel's own, though the binding may move to a twin.
+    cdef KernelHandle kernel_handle  # The Kernel's handle, even after the binding has got one of its own.
     cdef size_t launches
-    cdef bint settled  # Its launch is a plain one, and the binding has the handle that it will keep.
+    cdef bint settled  # The fast path may launch it, as it is plain and the binding's handle is final.
 
     cdef int count_launch(self, Binding binding) except -1
 
@@ -81,7 +81,7 @@ cdef inline bint read_plain_size(PyObject* value, uint32_t* size) noexcept:
 
 
 cdef inline int read_plain_sizes(PyObject* value, uint32_t* sizes) noexcept:
-    # Reads a positive int, or a tuple of up to three, and returns how many. Any other value gives 0.
+    # Read a positive int, or a tuple of up to three, and return how many. Returns 0 for any other value.
     cdef int i
     sizes[1] = sizes[2] = 1
     if not PyTuple_CheckExact(<object>value):
@@ -105,7 +105,7 @@ cdef inline int copy_sizes(uint32_t* sizes, const uint64_t* others) noexcept:
 
 @cython.cdivision(True)
 cdef inline bint pack_plain_sizes(KernelHandle handle, const Options* options, Launch* launch) noexcept:
-    # Packs the commonest sizes without running Python code. Any others, right or wrong, give False.
+    # Pack the most common sizes without running Python code. Returns False for any others, valid or not.
     cdef uint32_t* groups = &launch.groups[0]
     cdef uint32_t* size = &launch.group_size[0]
     cdef bint by_total = options.groups == NONE

@@ -1,4 +1,4 @@
-"""Kernels, and the sizes of their launches."""
+"""The public Kernel and BoundKernel classes, and the checks of a launch's sizes."""
 
 cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 cdef enum:
-    OWN_HANDLE_AFTER = 256  # After so many launches of one bound kernel, a new handle pays for itself.
+    OWN_HANDLE_AFTER = 256  # After this many launches of a bound kernel, a handle of its own pays off.
 
 cdef uint64_t last_identity = 0
 
@@ -63,7 +63,7 @@ cdef inline int64_t read_size(value) except? -1:
 cdef inline int read_sizes(
     KernelHandle handle, value, str role, uint64_t* sizes, int64_t least, uint64_t rest
 ) except -1:
-    """Reads one to three integers of at least `least`. The axes that are left out get `rest`."""
+    """Read one to three integers of at least `least`. The axes that are left out get `rest`."""
     cdef Py_ssize_t i
     cdef tuple items
     sizes[0] = sizes[1] = sizes[2] = rest
@@ -107,7 +107,10 @@ cdef inline int read_group_size(KernelHandle handle, value, uint64_t* size) exce
 
 
 cdef tuple largest_dividing_group(KernelHandle handle, const uint64_t* total):
-    """Drivers ignore the largest group that a kernel declares, and Triton's kernels need all of it."""
+    """Return the largest group size that divides `total` and is within the kernel's declared maximum.
+
+    Drivers' suggestions ignore that maximum, and Triton's kernels need a group of exactly that size.
+    """
     cdef uint64_t size[3]
     cdef uint64_t room = handle.max_group_size
     for i in range(3):
@@ -138,7 +141,11 @@ cdef int suggest(KernelHandle handle, const uint64_t* total, uint64_t* size) exc
 
 
 cdef int suggest_rounded(KernelHandle handle, const uint64_t* total, uint64_t* size) except -1:
-    """A driver suggests only divisors, and so groups of 1 for a prime. This asks it about a rounder size."""
+    """Suggest a group size for `round_up=True`.
+
+    A driver suggests only divisors of the global size, which for a prime means groups of 1. So this asks the
+    driver about a size that has been rounded up.
+    """
     cdef uint64_t rounded[3]
     cdef uint64_t steps[3]
     cdef int i
@@ -236,7 +243,7 @@ cdef int pack_offset(KernelHandle handle, value, Launch* launch) except -1:
 
 
 cdef int warn_of_wrapped_size(KernelHandle handle, uint64_t size, int axis) except -1:
-    # It is no error, since a kernel that never asks for the global size runs rightly.
+    # This is only a warning, since a kernel that never reads the global size runs correctly.
     if native_device(handle.device).wraps_global_size:
         warnings.warn(
             f"{handle.signature.name}: the launch has {size} work-items along {'xyz'[axis]}, but the driver "
@@ -272,7 +279,7 @@ cdef int check_cooperative(KernelHandle handle, Launch* launch) except -1:
     most = resident_groups(handle, launch)
     groups = <object>launch.groups[0] * launch.groups[1] * launch.groups[2]
     if launch.counts:
-        raise refusal(handle, "a launch can't be both cooperative and indirect.")
+        raise refusal(handle, "a launch can't be both cooperative and indirect. Give groups= as integers.")
     if groups > most:
         raise refusal(
             handle, f"a cooperative launch has at most {most} groups of this size, but got {groups}."
@@ -284,7 +291,7 @@ cdef int check_cooperative(KernelHandle handle, Launch* launch) except -1:
 cdef KernelHandle prepare(
     KernelHandle handle, PyObject** values, Py_ssize_t count, const Options* options, Packed* packed
 ):
-    """Checks and packs a launch, and returns the kernel handle to launch."""
+    """Check and pack a launch, and return the kernel handle to launch."""
     pack_arguments(handle, values, count, <object>options.uses, packed)
     if packed.large and handle.make_large is not None:
         if handle.large is None:
@@ -305,7 +312,7 @@ cdef KernelHandle prepare(
 
 @cython.final
 cdef class Binding:
-    """A checked launch. It holds its arguments."""
+    """A launch that has been checked and packed. It keeps its arguments alive."""
 
     def __dealloc__(self):
         unpack(&self.packed)
@@ -332,7 +339,7 @@ cdef Binding bind(
 
 
 cdef object share(KernelHandle handle):
-    """Gives the driver's handle out."""
+    """Return the driver's handle for other code to use, and mark the kernel as shared."""
     if handle.checker is not None:
         raise unchecked_only(f"The handle of {handle.signature.name}")
     if not handle.shared and handle.native.share():
@@ -352,13 +359,13 @@ cdef class BoundKernel(Resource):
     """A kernel with checked arguments and sizes, for `launch(bound)`. It comes from `Kernel.bind`."""
 
     cdef int count_launch(self, Binding binding) except -1:
-        """Gives a much-used binding a kernel handle of its own, on which its arguments stay set."""
+        """Count a launch. A much-used binding gets its own kernel handle, on which its arguments stay set."""
         cdef KernelHandle handle = binding.kernel_handle
         cdef const Launch* launch = &binding.packed.launch
         self.launches += 1
         if self.launches != OWN_HANDLE_AFTER:
             return 0
-        # A driver gives each handle its own private memory for the whole device.
+        # Not if the kernel uses private memory, which a driver allocates per handle for the whole device.
         if not handle.properties.private_memory_size:
             binding.kernel_handle = handle.make_twin()
         if handle.plain and launch.groups[0] and not launch.cooperative and not launch.has_offset:
@@ -366,14 +373,14 @@ cdef class BoundKernel(Resource):
         return 0
 
     def close(self) -> None:
-        """Gives up this claim on the kernel and its arguments."""
+        """Release the kernel and the bound arguments. Returns at once, and unfinished launches still run."""
         lock_until_return(CORE)
         Resource.close(self)
         self.binding = self.kernel_handle = None
 
     @property
     def handle(self) -> int:
-        """The driver's handle of the kernel, as an integer."""
+        """The driver's handle of the kernel, as an integer. Reading it is like reading `Kernel.handle`."""
         lock_until_return(CORE)
         self.open_native()
         return share(self.kernel_handle)
@@ -397,7 +404,11 @@ cdef class Kernel(Resource):
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. From then on, every launch sets all the arguments anew."""
+        """The driver's handle of the kernel, as an integer.
+
+        Other code can change the kernel's state once this has been read, so every launch then sets all its
+        arguments again. Raises `UnsupportedError` for a kernel of a checked module.
+        """
         lock_until_return(CORE)
         return share(self.open())
 
@@ -417,7 +428,10 @@ cdef class Kernel(Resource):
         uses: Sequence[Buffer] | None = None,
         cooperative: bool = False,
     ) -> BoundKernel:
-        """Checks a launch once, for any number of `launch(bound)`. The result holds its buffers."""
+        """Check and pack a launch once, and return a `BoundKernel` to pass to `launch` any number of times.
+
+        The arguments and the errors are those of `Commands.launch`. The result keeps its buffers alive.
+        """
         lock_until_return(CORE)
         cdef Binding binding = bind(
             self.open(), args, groups, global_size, group_size, uses, cooperative, round_up, global_offset
@@ -429,7 +443,7 @@ cdef class Kernel(Resource):
         return bound
 
     def suggest_group_size(self, global_size: _Sizes, *, round_up: bool = False) -> tuple[int, int, int]:
-        """The group size, as x, y, z, that a launch with these arguments and no `group_size` uses."""
+        """Return the group size (x, y, z) that `launch` uses with these options and no `group_size`."""
         lock_until_return(CORE)
         cdef Packed packed
         memset(&packed, 0, sizeof(packed))
@@ -437,7 +451,11 @@ cdef class Kernel(Resource):
         return packed.launch.group_size[0], packed.launch.group_size[1], packed.launch.group_size[2]
 
     def max_cooperative_groups(self, *args: object, group_size: _Sizes | None = None) -> int:
-        """The most groups that a cooperative launch with these arguments can have."""
+        """Return the largest number of groups that a launch with `cooperative=True` can have.
+
+        `args` and `group_size` are those of the launch. Raises `UnsupportedError` if the device lacks the
+        feature `cooperative_launch`.
+        """
         lock_until_return(CORE)
         cdef Binding binding = bind(self.open(), args, 1, None, group_size, None, False, False, None)
         return resident_groups(binding.kernel_handle, &binding.packed.launch)
@@ -445,7 +463,13 @@ cdef class Kernel(Resource):
     def occupancy(
         self, group_size: _Sizes | None = None, *, groups: _Sizes | None = None, local_memory: int = 0
     ) -> Occupancy:
-        """Estimates how well a launch fills the device. `local_memory` counts its Local bytes."""
+        """Estimate how well a launch fills the device, and what limits it.
+
+        `group_size` defaults to the size that the kernel requires. Give `groups` to also get the number of
+        waves. `local_memory` is the total size of the launch's `Local` arguments, in bytes.
+
+        Raises `UnsupportedError` if the device doesn't report its topology.
+        """
         from l0py.core.device._occupancy import estimate
 
         cdef KernelHandle handle = self.open()
@@ -466,13 +490,16 @@ cdef class Kernel(Resource):
         )
 
     def assembly(self) -> str:
-        """The kernel's machine code as text, on an Intel GPU. It runs ocloc."""
+        """Return the kernel's machine code as text, disassembled by Intel's offline compiler ocloc.
+
+        Raises `UnsupportedError` unless the device is an Intel GPU with a driver from 2023 or later.
+        """
         from l0py.core.program._machine_code import assembly
 
         return assembly(self.device, self.open().native, self.name)
 
     def close(self) -> None:
-        """Gives up this claim, without waiting. Work and bound launches keep the kernel."""
+        """Release the kernel. Returns at once, and recorded, unfinished and bound launches keep it alive."""
         lock_until_return(CORE)
         Resource.close(self)
         self.kernel_handle = None

@@ -1,7 +1,8 @@
-"""Makes a checked launch out of an earlier one and some changes.
+"""Builds the new state of a mutable list's launch from its old state and an update.
 
-The changes pass through the checks of any launch, with a placeholder for each argument that stays. Those
-are then taken over as they were packed, since the program may have closed or altered what it once passed.
+The update goes through the checks of any launch, with a placeholder for each argument that doesn't change.
+Those arguments are then copied in their packed form, since the program may have closed or altered the objects
+that it first passed.
 """
 
 cimport cython
@@ -21,11 +22,12 @@ from l0py.core.program import _arguments
 
 @cython.final
 cdef class Revision:
-    """One state of a launch. It never changes.
+    """One immutable state of a launch.
 
-    `reached` has the memory that the kernel reaches through stored addresses, by what brought it in: the
-    position of a struct, "uses", or "bound" for all that a bound kernel came with. For a checked kernel,
-    it has the extents of that memory too.
+    `reached` lists the memory that the kernel reaches through stored addresses. Its keys say where that
+    memory came from, so that an update can replace just one source: the position of a struct argument,
+    "uses", or "bound" for all that came with a bound kernel. For a checked kernel, the lists also hold the
+    extents of that memory.
     """
 
     cdef Revision revised(self, arguments, groups, global_size, group_size, uses):
@@ -104,7 +106,8 @@ cdef tuple with_placeholders(Binding binding, dict changes):
     for i in range(handle.count):
         if i in changes:
             values.append(changes[i])
-        elif handle.slots[i].takes == LOCAL_SIZE:  # The check is of their sum.
+        # The real size is needed, as the limit applies to the sum of all local arguments.
+        elif handle.slots[i].takes == LOCAL_SIZE:
             values.append(_arguments.Local(binding.packed.launch.arguments[i].size))
         else:
             values.append(None if handle.slots[i].takes == BUFFER else _arguments.KEPT)
@@ -139,7 +142,10 @@ cdef list reached_in(Binding binding):
 
 
 cdef dict reached_by(Binding binding, dict changes, uses):
-    """A binding doesn't say what brought each buffer in, so this packs each candidate again by itself."""
+    """Return the `Revision.reached` entries for the changed struct arguments and for `uses`.
+
+    A binding doesn't record which argument each buffer came from, so each one is packed again by itself.
+    """
     cdef dict reached = {}
     for position, value in changes.items():
         if binding.kernel_handle.slots[<Py_ssize_t>position].takes == VALUE:

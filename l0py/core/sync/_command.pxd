@@ -32,8 +32,8 @@ cdef class Command(Holdings):
     cdef EventState reset
     cdef bint follows_all
     cdef bint precedes_all
-    cdef bint timed  # Its signal has a duration.
-    cdef bint urgent  # It can't be held on the host, as it depends on what other code has set on a handle.
+    cdef bint timed  # An event that it signals can report a duration.
+    cdef bint urgent  # It can't be held on the host, as it uses what other code has set on a kernel's handle.
     cdef tuple label  # The category, name and details under which a trace shows it, or None.
     cdef bint holds_array  # It is a copy that keeps a NumPy array alive.
     cdef bint read_when_encoded  # The driver may take a snapshot of its source, so no encoding is reused.
@@ -41,9 +41,9 @@ cdef class Command(Holdings):
     # The rest is for the commands of a recorded list.
     cdef uint64_t list_serial
     cdef bint list_in_order
-    cdef bint in_whole_list  # It only describes one command of a whole list, which an earlier step submits.
+    cdef bint in_whole_list  # It only stands for one command of a WholeList, which an earlier step submits.
     cdef EventLease probe  # In a whole list, the native event that times it for a trace, or None.
-    cdef EventPool pool  # Its own, so that the same native events come round and its encodings fit again.
+    cdef EventPool pool  # A pool of its own, so that the same native events recur and cached encodings match.
     cdef list encodings
     cdef list wait_encodings
 
@@ -66,7 +66,7 @@ cdef class CommandSink(Guard):
 
 
 cdef inline bint acquire_if_ready(CommandSink sink) noexcept:
-    # Takes the guard if it is free and a command without events can go straight to the driver.
+    # Take the guard if it is free and a command without events can go straight to the driver.
     if not try_acquire(sink):
         return False
     if sink.diverted or sink.batch is None or sink.position >= sink.limit:

@@ -1,4 +1,4 @@
-"""What the ordering code needs to know of commands, and of the lists that take them."""
+"""The base classes through which the ordering code sees commands, and the lists that take them."""
 
 cimport cython
 from libc.stdint cimport uint64_t
@@ -12,7 +12,11 @@ cdef uint64_t last_serial = 0
 
 
 cdef class Holdings:
-    """Keeps the native objects that some commands use alive. Adding one again costs a comparison."""
+    """A set of native objects that is kept alive for some commands.
+
+    Each object remembers the `serial` of the last set that it joined, so adding it again costs one
+    comparison.
+    """
 
     def __cinit__(self):
         self.serial = add_one(&last_serial)
@@ -21,7 +25,7 @@ cdef class Holdings:
 
 @cython.final
 cdef class EventState(SignalRow):
-    """What commands keep of an Event, which its user may have closed."""
+    """The state of an Event. Commands refer to this, since the program may close the Event itself."""
 
 
 cdef class Command(Holdings):
@@ -34,21 +38,22 @@ cdef class Command(Holdings):
         self.waits = ()
 
     cdef int encode(self, NativeList to, NativeEvent signal, tuple wait) except -1:
-        """Appends it to a native list. `signal` is the event that it signals, or the one that it resets."""
+        """Append the command to a native list. `signal` is the event that it signals or resets."""
         return 0
 
     cdef NativeList whole_list(self):
-        """The closed native list that already holds it, or None."""
+        """Return the closed native list that already contains the command, or None."""
         return None
 
 
 cdef class CommandSink(Guard):
-    """A recorded or an immediate list, as a command without events sees it.
+    """The part of a recorded or an immediate list that commands without events use.
 
-    Such a command takes the guard, adds what it uses to `batch`, and goes straight to `native`. It may do so
-    while `position` is below `limit`, unless the list is `diverted` because earlier commands are held.
+    Such a command takes the guard, adds what it uses to `batch`, and goes straight to `native`. `position`
+    counts commands, and once it reaches `limit`, the next one goes through `begin` first. While the list is
+    `diverted`, as it is when earlier commands are held, every command takes the path of those with events.
     """
 
     cdef int begin(self) except -1:
-        """Takes the guard for one command without events, and sees to it that there is a batch."""
+        """Take the guard for one command without events, and make sure that `batch` exists."""
         raise NotImplementedError

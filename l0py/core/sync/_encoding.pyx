@@ -1,10 +1,12 @@
-"""Turns steps into calls of a back end, with the native events that their signals have by now.
+"""Turns steps into back-end calls, with the native events that their signals have been assigned.
 
-A native list holds its native events for good, but an l0py event has another for each signal. So a recorded
-list with events is encoded when it is executed, in pieces, and each piece is kept for later executions that
-have the same native events. A command leases from a small pool of its own, so after two executions, the same
-native events come round again. A wait for another list's signal has no such regularity. It gets a native list
-of its own, so that the commands behind it needn't be encoded again.
+A native list names fixed native events, but an l0py event has a different one for each signal. So a recorded
+list with events is encoded when it is executed. It is encoded in *pieces*, each a native list of consecutive
+commands, which are cached for later executions that have the same native events.
+
+Each command leases from a small pool of its own, so after two executions the same native events recur. The
+native event of another list's signal can differ every time. A wait for it therefore gets a native list of its
+own, so that the commands behind it needn't be encoded again.
 """
 
 cimport cython
@@ -17,7 +19,7 @@ from l0py.core.sync._shared cimport SharedEvent
 from l0py.core.sync._timeline cimport Step, Timeline
 
 cdef enum:
-    MOST_ENCODINGS = 4  # Of one piece.
+    MOST_ENCODINGS = 4  # The most encodings that are cached for one piece.
 
 
 @cython.final
@@ -31,7 +33,7 @@ cdef class Encoding:
 
 
 cdef NativeEvent own_event(Step step, EventPool pool):
-    """Leases the native event that the step signals, and returns that, or the one that it resets."""
+    """Return the native event that the step signals or resets, or None. It is leased if necessary."""
     cdef Command command = step.command
     cdef EventState event = command.signal
     if step.gives is not None and step.gives.carrier is not None:
@@ -52,24 +54,24 @@ cdef NativeEvent own_event(Step step, EventPool pool):
 
 
 cdef inline EventLease awaited_event(Step step, Signal signal):
-    """The native event that the step must wait for on account of this signal, or None.
+    """Return the lease of the native event that the step must wait for because of this signal, or None.
 
-    It makes no difference whether the signal has come, so the driver gets the same commands at any timing.
+    The result doesn't depend on whether the signal has fired, so timing never changes what the driver gets.
     """
     cdef Step source = signal.source
     cdef EventLease lease = signal.carrier
     if source is not None and source.lane is step.lane and step.command.follows_all:
         return None
     if lease is None and source is not None:
-        lease = source.lease  # It is in the same execution.
+        lease = source.lease  # The source is being encoded in the same call, so it has no carrier yet.
     if lease is None and (source is not None or not signal.given):
-        # The wait is handed over ahead of its signal. Whoever gives that will find this native event.
+        # The driver gets this wait before its signal. Whoever gives the signal later uses this native event.
         lease = signal.carrier = step.timeline.schedule.pool.lease(True)
     return lease
 
 
 cdef int append_to_list(Timeline timeline, Step step) except -1:
-    """Appends the step to an immediate list, whose guard the caller holds."""
+    """Append the step to an immediate list, whose guard the caller holds."""
     cdef tuple wait = step.shared_waits or ()
     cdef EventLease lease
     if len(step.waits) == 1 and not wait:
@@ -84,7 +86,7 @@ cdef int append_to_list(Timeline timeline, Step step) except -1:
 
 
 cdef int rehearse(Timeline timeline, Command command) except -1:
-    """Records a held command in a list that never runs, so that its own call raises if it is refused."""
+    """Append a held command to a list that never runs, so that a back end's refusal is raised right away."""
     if timeline.scratch is None:
         timeline.scratch = timeline.schedule.context.create_list(timeline.device, timeline.engine, False)
     cdef NativeList scratch = timeline.scratch
@@ -165,7 +167,7 @@ cdef NativeList encoded_wait(Timeline timeline, Command command, list events):
 
 
 cdef Encoding take_encoding(Timeline timeline, list encodings, list key, bint in_order):
-    """Removes and returns the encoding with this key, or else an empty one, whose key is None.
+    """Remove and return the encoding with this key, or else an empty one, whose key is None.
 
     None of them is in flight, because a list is executed again only after its earlier run has finished.
     """

@@ -7,6 +7,6 @@ from l0py.core.sync._command cimport EventState
 @cython.final
 cdef class Event(Resource):
     cdef EventState state
-    cdef tuple alone  # `state` as the waits of a command that waits for nothing else.
+    cdef tuple alone  # `(state,)`, so that a command that waits only for this event needn't build a tuple.
     cdef readonly bint timestamp
-    """Whether it was made with `timestamp=True`, which `duration` and `start_time` need."""
+    """Whether the event was made with `timestamp=True`, which `duration` and `start_time` need."""

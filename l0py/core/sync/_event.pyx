@@ -1,4 +1,4 @@
-"""Events, as the host uses them."""
+"""The public Event class: waiting for, signalling, resetting and timing an event from the host."""
 
 cimport cython
 from libc.math cimport INFINITY
@@ -25,7 +25,7 @@ cdef inline bint has_reached_driver(Signal signal) noexcept:
 
 
 cdef int wait_for_signal(ContextScope scope, EventState state, Signal signal, double deadline) except -1:
-    """Waits for a signal that was the event's current one. A later reset or signal doesn't change which."""
+    """Wait for `signal`, which was the event's current one, even if the event is reset or signalled again."""
     while state.shared is None and not has_reached_driver(signal):
         (<Schedule>scope.schedule).sleep(deadline)
         usable(scope)
@@ -56,7 +56,7 @@ cdef int wait_for_shared(ContextScope scope, SharedEvent event, double deadline)
     note_signalled(source)
     cdef Work work = source.work
     if scope.prints and work is not None and work.will_end():
-        work.wait(deadline)  # Drivers print when they see a fence finish.
+        work.wait(deadline)  # Drivers write `printf` output when a fence finishes.
     return 0
 
 
@@ -68,19 +68,20 @@ cdef int wait_for_native(ContextScope scope, NativeEvent native, double deadline
 
 
 cdef int settle(ContextScope scope, Step step, double deadline) except -1:
-    """Lets go of the work that a step's signal shows to be finished, and has its `printf` output appear."""
+    """After a step's signal has fired, retire the work that must have finished, and flush `printf` output."""
     cdef Work work = step.work
     cdef Timeline timeline = step.timeline
     if work is None:
         return 0
-    # The fence of a queue's execution follows its last command at once.
+    # If the step ends a queue's execution, the fence follows at once, so waiting for it costs little.
     cdef bint ends_work = timeline.queue is not None and work.steps[-1] is step and step.command.follows_all
     step.seen_done()
     try:
         if ends_work:
             work.wait(deadline)
         elif scope.prints and timeline.queue is None and not timeline.shared and is_idle(timeline, step):
-            timeline.fence_all(deadline).wait(deadline)  # Intel's driver prints only when it sees a list end.
+            # Intel's driver writes `printf` output only in a wait for the whole list.
+            timeline.fence_all(deadline).wait(deadline)
     except WaitTimeoutError:
         pass
     if scope.prints:
@@ -89,7 +90,7 @@ cdef int settle(ContextScope scope, Step step, double deadline) except -1:
 
 
 cdef bint is_idle(Timeline timeline, Step step) except -1:
-    """Whether the immediate list has nothing in flight, but perhaps the work of this step."""
+    """Return whether the immediate list has nothing in flight other than this step's work."""
     return not timeline.schedule.open_waits and (timeline.last is None or timeline.last is step.work)
 
 
@@ -126,7 +127,7 @@ cdef bint is_signalled(ContextScope scope, EventState state) except -1:
 
 
 cdef Step signal_shared(SharedEvent event):
-    """Signals it, or else returns a step that must finish first."""
+    """Signal a shared event from the host and return None, or return a step that must finish first."""
     cdef Round round_ = event.next_to_signal(None)
     cdef Step step = round_.source
     if not round_.given:
@@ -145,7 +146,7 @@ cdef Step signal_shared(SharedEvent event):
 
 
 cdef Step reset_shared(SharedEvent event):
-    """Resets it, or else returns a step that must finish first."""
+    """Reset a shared event from the host and return None, or return a step that must finish first."""
     cdef Round round_
     for round_ in event.rounds:
         if round_.waiters and not round_.given:
@@ -160,7 +161,7 @@ cdef Step reset_shared(SharedEvent event):
 
 
 cdef int change(Event event, bint signal) except -1:
-    """Signals or resets the event from the host."""
+    """Signal the event from the host, or reset it if `signal` is false."""
     cdef EventState state = open_state(event)
     cdef Schedule schedule = event.scope.schedule
     cdef SharedEvent shared
@@ -188,7 +189,7 @@ cdef EventState open_state(Event event):
 
 
 cdef tuple timing(Event event):
-    """The native event and the device that have timed the event's current signal, which this waits for."""
+    """Wait for the event's current signal, and return the EventLease and the device that timed it."""
     cdef EventState state = open_state(event)
     cdef ContextScope scope = event.scope
     cdef SharedEvent shared = state.shared
@@ -205,7 +206,8 @@ cdef tuple timing(Event event):
             "signal. Wait for the event first."
         )
     wait_for_signal(scope, state, signal, INFINITY)
-    if signal.source is not source:  # It was another thread's, whose call has failed since.
+    # The signal came from another thread's call, which has since failed and been undone.
+    if signal.source is not source:
         return timing(event)
     raise_faults(<Schedule>scope.schedule)
     return signal.carrier, source.timed_on
@@ -213,16 +215,25 @@ cdef tuple timing(Event event):
 
 @cython.final
 cdef class Event(Resource):
-    """A row of signals that the host and commands give and wait for. It comes from `Context.event`."""
+    """An event, which orders commands across lists and lets the host wait. It comes from `Context.event`.
+
+    Commands name it in `signal=` and `wait=`. It can be signalled any number of times without a reset. Each
+    wait is for the latest signal before it in the order of the program's calls, or for the next signal if
+    there has been none since the last reset.
+    """
 
     def close(self) -> None:
-        """Gives up this claim, without waiting. Work that uses the event keeps it."""
+        """Release the event. Returns at once, and commands that use the event are not affected."""
         lock_until_return(CORE)
         Resource.close(self)
         self.state = self.alone = None
 
     def wait(self, timeout: float | None = None) -> None:
-        """Blocks for the latest signal, or else the next. Raises WaitTimeoutError after `timeout` seconds."""
+        """Wait until the event's latest signal has fired, which is when the command that gives it finishes.
+
+        If nothing has signalled the event since it was made or reset, wait for the next signal. Raises
+        `WaitTimeoutError` after `timeout` seconds.
+        """
         lock_until_return(CORE)
         cdef double deadline = deadline_after(timeout)
         cdef EventState state = open_state(self)
@@ -233,7 +244,7 @@ cdef class Event(Resource):
 
     @property
     def done(self) -> bool:
-        """Whether `wait` would return at once."""
+        """Whether the latest signal has fired, so that `wait()` would return at once."""
         lock_until_return(CORE)
         cdef EventState state = open_state(self)
         cdef ContextScope scope = self.scope
@@ -243,38 +254,59 @@ cdef class Event(Resource):
         return True
 
     def signal(self) -> None:
-        """Gives a signal from the host. It goes to the oldest waits that lack one, if there are any."""
+        """Signal the event from the host.
+
+        If commands are waiting for a signal that nothing has given yet, this releases the oldest of those
+        waits.
+        """
         lock_until_return(CORE)
         change(self, True)
 
     def reset(self) -> None:
-        """Makes later waits wait for a new signal. It is an error while a command's wait lacks its signal."""
+        """Reset the event, so that later waits need a new signal. Earlier waits are not affected.
+
+        Raises `ArgumentError` while a command waits for a signal of this event that nothing has given.
+        """
         lock_until_return(CORE)
         change(self, False)
 
     @property
     def duration(self) -> float:
-        """The device's seconds for the command that gave the latest signal, which this waits for."""
+        """The time in seconds that the device took for the command that gave the latest signal.
+
+        Reading it waits for that command. Raises `ArgumentError` if the event was made without
+        `timestamp=True`, if the latest signal isn't a command's `signal=`, or if the command is held.
+        """
         lock_until_return(CORE)
         lease, device = timing(self)
         return (<EventLease>lease).native.duration(device)
 
     @property
     def start_time(self) -> float:
-        """When that command began, in seconds on its device's own clock."""
+        """The time at which the command that gave the latest signal began, in seconds on the device's clock.
+
+        It waits and raises as `duration` does.
+        """
         lock_until_return(CORE)
         lease, device = timing(self)
         return (<EventLease>lease).native.start_time(device)
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. From then on, the event is that one native event, as in C."""
+        """The driver's handle of the event, as an integer.
+
+        Once this has been read, the event behaves as in C: it is one flag, which a signal sets and a reset
+        clears. Raises `UnsupportedError` if the back end has no single handle for an event.
+        """
         lock_until_return(CORE)
         cdef EventState state = open_state(self)
         cdef Schedule schedule = self.scope.schedule
         if state.shared is None:
             if not schedule.pool.lease(state.timestamp).native.handle:
-                raise UnsupportedError("On this back end, no one handle stands behind this Event.")
+                raise UnsupportedError(
+                    "This Event has no handle, because on this back end it isn't a single "
+                    "object of the driver's."
+                )
             share_event(schedule, state)
         return (<SharedEvent>state.shared).lease.native.handle
 

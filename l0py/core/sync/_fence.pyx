@@ -1,8 +1,8 @@
-"""Fences.
+"""The public Fence class, which marks the end of one `Queue.execute`.
 
 A driver's commands can wait only for events. So when a command first waits for an unfinished fence, the
-fence's queue gets a signal of a hidden event, and the ordering rules treat that like any other signal.
-An execution that no command waits for pays nothing.
+fence's queue is given a command that signals a hidden event, and the ordering rules treat that like any other
+signal. An execution that no command waits for pays nothing.
 """
 
 cimport cython
@@ -31,7 +31,7 @@ cdef class Fence(Resource):
     """The end of one `Queue.execute`. The host can wait for it, and so can a command, through `wait=`."""
 
     cdef Work submitted_work(self, double deadline):
-        """The lists' work once the driver has it all, or None if it is known to have finished."""
+        """Wait until the driver has all the lists, and return their Work, or None if it has been retired."""
         if self.native is None:
             self.open_native()
         usable(self.scope)
@@ -47,7 +47,7 @@ cdef class Fence(Resource):
         return self.step is not None and not self.step.submitted and not self.step.done
 
     cdef EventState as_event(self):
-        """An event whose one signal is behind the lists, or None if they have finished."""
+        """Return an event that is signalled once the lists finish, or None if they already have."""
         cdef Step step = self.step
         cdef Work work = None
         if self.event is not None:
@@ -57,7 +57,8 @@ cdef class Fence(Resource):
             if work is None or work.poll():
                 return None
         cdef Timeline timeline = step.timeline if work is None else work.timeline
-        # A handle has let a later wait block the engine, and a signal behind that wait might never come.
+        # Since a handle was read, a later wait may be blocking the engine. A signal that was submitted behind
+        # it might never fire, so wait on the host instead.
         if work is not None and work.will_end() and timeline.schedule.open_waits:
             work.wait(INFINITY)
             return None
@@ -71,7 +72,10 @@ cdef class Fence(Resource):
         return event
 
     def wait(self, timeout: float | None = None) -> None:
-        """Blocks until the lists have finished. Raises WaitTimeoutError after `timeout` seconds."""
+        """Wait until the lists of this execution have finished.
+
+        Raises `WaitTimeoutError` after `timeout` seconds, and the work goes on.
+        """
         lock_until_return(CORE)
         cdef double deadline = deadline_after(timeout)
         scope = self.scope
@@ -82,7 +86,7 @@ cdef class Fence(Resource):
 
     @property
     def done(self) -> bool:
-        """Whether the lists have finished."""
+        """Whether the lists of this execution have finished. Reading it never waits for them."""
         lock_until_return(CORE)
         scope = self.scope
         if self.is_held():
@@ -95,7 +99,11 @@ cdef class Fence(Resource):
 
     @property
     def handle(self) -> int:
-        """The driver's handle, as an integer. If the lists are held, the driver gets them now."""
+        """The driver's handle of the fence, as an integer.
+
+        The driver's fence exists only once the lists are submitted, so reading this submits them even if
+        held.
+        """
         lock_until_return(CORE)
         cdef Step step = self.step
         cdef Timeline timeline = step.timeline if self.is_held() else None
@@ -107,7 +115,7 @@ cdef class Fence(Resource):
         return Resource.handle.__get__(self)
 
     def close(self) -> None:
-        """Gives up this claim, without waiting."""
+        """Release the fence. Returns at once, and the lists still run."""
         lock_until_return(CORE)
         Resource.close(self)
         self.work = self.step = self.event = None

@@ -1,4 +1,8 @@
-"""What the rest of the core asks about unfinished work: to let it go, or to wait for a part of it."""
+"""Operations on the unfinished work of all timelines: retiring what has finished, and waiting for some.
+
+To *retire* work is to drop its references to the objects that it used. To *seal* an immediate list's newest
+work is to append a fence for it, without which nothing can tell that it has finished.
+"""
 
 from libc.math cimport INFINITY
 
@@ -31,7 +35,7 @@ cdef Py_ssize_t sweeps_due = 0
 
 
 def abandon(Timeline timeline) -> None:
-    """Notes that the timeline's list or queue is closed, so that no later command will end its open work."""
+    """Seal the timeline's newest work when its list or queue is closed, since no later command will."""
     lock_until_return(CORE)
     timeline.abandoned = True
     timeline.schedule.shared_timelines.pop(timeline, None)
@@ -39,7 +43,7 @@ def abandon(Timeline timeline) -> None:
 
 
 def throttle_abandoned() -> None:
-    """Bounds the work in flight for a program that drops each queue or list once it has submitted to it."""
+    """Limit the work in flight for a program that drops each queue or list right after submitting to it."""
     lock_until_return(CORE)
     cdef Timeline timeline
     if len(_timeline.active) > MOST_ABANDONED:
@@ -50,7 +54,7 @@ def throttle_abandoned() -> None:
 
 
 cdef int finish_quietly(Timeline timeline) except -1:
-    """Waits for as much as is sure to end. The next wait that is asked for reports any error."""
+    """Wait for the work that is sure to end. Errors are left for the program's next wait to raise."""
     cdef Work work
     try:
         for work in timeline.works():
@@ -62,7 +66,7 @@ cdef int finish_quietly(Timeline timeline) except -1:
 
 
 cdef int sweep(Timeline timeline, bint seal) except -1:
-    """Retires what has finished, and never fails: the next wait for the work reports its errors."""
+    """Retire the timeline's finished work. Errors are left for the next wait for that work to raise."""
     cdef Work work = timeline.batch
     timeline.unlist_if_idle()
     if process.leaking or timeline.first is None or timeline.owner:
@@ -73,7 +77,7 @@ cdef int sweep(Timeline timeline, bint seal) except -1:
             work.seal()
         timeline.poll()
     except Error:
-        # This retires the open work too, which only the holder of the guard may touch.
+        # After a device loss, retire everything. That includes the unsealed work, which needs the guard.
         while timeline.scope.root.lost and timeline.last is not None and try_acquire(timeline):
             work = timeline.last
             try:
@@ -84,16 +88,19 @@ cdef int sweep(Timeline timeline, bint seal) except -1:
 
 
 def collect(bint seal=False) -> None:
-    """Lets go of finished work. With `seal`, open work gets a fence, so that a later call can let it go."""
+    """Retire all finished work.
+
+    With `seal`, also seal the newest work, so that a later call can retire it.
+    """
     lock_until_return(CORE)
     for timeline in list(_timeline.active):
         sweep(timeline, seal)
 
 
 def collect_in_turn() -> bool:
-    """`collect` for a call that a program makes often. Returns whether it was this call's turn.
+    """Run `collect` on behalf of a frequent call, or skip it. Returns whether it ran.
 
-    With many busy lists, only some calls sweep them, so that a call's share of the cost stays bounded.
+    With many busy lists, only some calls collect, so that the average cost of a call stays bounded.
     """
     lock_until_return(CORE)
     global sweeps_due
@@ -106,7 +113,10 @@ def collect_in_turn() -> bool:
 
 
 def with_room(allocate: Callable[..., _T], *arguments: object) -> _T:
-    """Calls `allocate`, and again after work in flight has ended, which may hold dropped memory."""
+    """Call `allocate`. If memory runs out, wait for the work in flight and try once more.
+
+    That work may be all that keeps dropped buffers alive.
+    """
     lock_until_return(CORE)
     try:
         return allocate(*arguments)
@@ -121,7 +131,7 @@ def with_room(allocate: Callable[..., _T], *arguments: object) -> _T:
 def wait_for_users(
     tuple natives: tuple[Native, ...], ContextScope scope, timeout: float | None
 ) -> float | None:
-    """Waits for every command so far that uses one of the objects. Returns what is left of `timeout`."""
+    """Wait for every command so far that uses one of the objects. Returns what is left of `timeout`."""
     lock_until_return(CORE)
     cdef double deadline = deadline_after(timeout)
     cdef Schedule schedule = scope.schedule
@@ -145,7 +155,7 @@ def wait_for_users(
 
 
 def wait_for_context(ContextScope scope, timeout: float | None) -> None:
-    """Waits for every command so far. Raises, once, if the driver has refused a held one."""
+    """Wait for every command so far. If a held command failed when it was submitted, raise its error once."""
     lock_until_return(CORE)
     cdef double deadline = deadline_after(timeout)
     cdef Schedule schedule = scope.schedule
@@ -163,7 +173,7 @@ def wait_for_context(ContextScope scope, timeout: float | None) -> None:
 
 
 def set_trace(list records: list[Any] | None) -> list[Any] | None:
-    """Times the commands appended from now on, or stops with None. Returns the list that it replaces.
+    """Trace later commands into `records`, or stop tracing if that is None. Returns the previous list.
 
     Each finished command adds (category, name, details, native device, lane, start, duration) to the list.
     """
@@ -173,7 +183,7 @@ def set_trace(list records: list[Any] | None) -> list[Any] | None:
 
 
 def wait_for_traced(timeout: float | None) -> None:
-    """Waits for the work that has yet to report to the trace, except where it might never finish."""
+    """Wait for traced commands, so that their times get recorded. Work that might never end is skipped."""
     lock_until_return(CORE)
     cdef double deadline = deadline_after(timeout)
     cdef Timeline timeline

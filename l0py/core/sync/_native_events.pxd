@@ -10,7 +10,7 @@ cdef class EventPool
 @cython.no_gc
 cdef class PooledEvent:
     cdef NativeEvent native
-    cdef tuple alone  # `native` as a back end takes the events to wait for, so that a wait makes no tuple.
+    cdef tuple alone  # `(native,)`, so that a wait for this event alone needn't build a tuple.
     cdef PooledEvent next_spare
 
 

@@ -7,7 +7,7 @@ from l0py.backends._interface import NativeContext
 
 @final
 class PooledEvent:
-    """A native event, with what it keeps from one lease to the next."""
+    """A native event of a pool. This object is reused from one lease to the next."""
 
 @final
 class EventLease:

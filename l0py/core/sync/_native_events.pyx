@@ -15,7 +15,7 @@ cdef enum:
 @cython.final
 @cython.no_gc
 cdef class PooledEvent:
-    """A native event, with what it keeps from one lease to the next."""
+    """A native event of a pool. This object is reused from one lease to the next."""
 
 
 @cython.final

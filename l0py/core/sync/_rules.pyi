@@ -21,7 +21,7 @@ class Signal:
 
 @disjoint_base
 class SignalRow:
-    """An event, as the rules see it."""
+    """An event as the rules see it: a sequence of signals."""
 
     def __init__(self, name: str) -> None: ...
 

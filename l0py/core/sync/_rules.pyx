@@ -27,7 +27,7 @@ cdef Signal next_signal(SignalRow row):
 
 
 cdef class SignalRow:
-    """An event, as the rules see it."""
+    """An event as the rules see it: a sequence of signals."""
 
     def __init__(self, str name) -> None:
         self.name, self.lacking = name, []
@@ -84,13 +84,16 @@ cdef class Ledger:
         self.released = []
 
     cdef Journal begin(self):
-        """Starts a call's journal. A call that it interrupts, as a finalizer can, is committed first."""
+        """Start a call's journal. If a finalizer has interrupted another call, commit that one first."""
         self.commit()
         self.journal = Journal.__new__(Journal)
         return self.journal
 
     cdef int add(self, Node node, tuple waits, SignalRow reset, SignalRow signal) except -1:
-        """Adds a command that waits for some events, and then resets or signals one. Raises by rule 5."""
+        """Add a command that waits for some events, and then resets or signals one.
+
+        Raises `ArgumentError` if that would deadlock (rule 5).
+        """
         cdef Change change = next_change(self.journal)
         cdef Lane lane = node.lane
         change.node, change.waited_rows, change.answered = node, waits, -1
@@ -108,7 +111,10 @@ cdef class Ledger:
         return 0
 
     cdef Journal begin_on_host(self, Node node, SignalRow reset, SignalRow signal):
-        """Starts the journal of a reset or a signal from the host, and adds it. Raises by rule 5."""
+        """Start a journal that holds one reset or signal from the host.
+
+        Raises if rule 5 refuses the reset.
+        """
         if reset is not None and reset.lacking:
             raise ArgumentError(
                 f"{reset.name.capitalize()} can't be reset while "
@@ -124,7 +130,7 @@ cdef class Ledger:
         return journal
 
     cdef bint undo(self, Journal journal) except -1:
-        """Takes back a call's nodes. Returns False if it is too late, since they were committed."""
+        """Remove a call's nodes. Returns False if they have been committed already."""
         if journal is not self.journal:
             return False
         cdef bint collecting = pause_collector()
@@ -174,7 +180,7 @@ cdef class Ledger:
 
 
 cdef list unblock(list nodes, list free):
-    """Takes a blocker from each node, and pushes those that have none left, with the oldest on top."""
+    """Decrement each node's blockers, and push the nodes that reach zero onto `free`, oldest on top."""
     cdef Node node
     if nodes is None:
         return free
@@ -259,9 +265,11 @@ cdef int give(Node node, SignalRow row, Change change) except -1:
 
 
 cdef dict search(Node node, SignalRow row):
-    """What `trace_back` gives, or None if the node is behind neither the oldest nor the current wait.
+    """Search for the waits that `node` is behind, and return the result of `trace_back`.
 
-    Either end of the search can be as long as all the held work, so both get a growing budget in turn.
+    It may return None instead if the node is behind neither the oldest lacking signal of `row` nor the
+    current one. A backward search from the node and a forward search from those signals can each visit all
+    the held work. So they take turns with a growing budget, and the first to finish decides.
     """
     cdef Py_ssize_t budget = 8
     cdef dict behind
@@ -275,7 +283,10 @@ cdef dict search(Node node, SignalRow row):
 
 
 cdef bint is_out_of_reach(Node target, tuple signals, Py_ssize_t budget) except -1:
-    """Whether a look at that many commands shows that none of the signals holds the target."""
+    """Search forwards from the signals, and return True if none of them holds `target`.
+
+    Returns False if one does, or if the search visits more than `budget` commands.
+    """
     cdef list stack = []
     cdef set seen = set()
     cdef Signal signal
@@ -296,9 +307,10 @@ cdef bint is_out_of_reach(Node target, tuple signals, Py_ssize_t budget) except 
 
 
 cdef dict trace_back(Node start, Py_ssize_t budget):
-    """Maps the pending signals and held commands that `start` is behind to the next link towards `start`.
+    """Search backwards for all the pending signals and held commands that `start` is behind.
 
-    It returns None if there are more of them than the budget.
+    The result maps each of them to the next link on the path to `start`. It is None if there are more than
+    `budget` of them.
     """
     cdef dict behind = {}
     cdef list stack = [start]

@@ -12,11 +12,11 @@ cdef class Schedule(Guard):
     cdef NativeContext context
     cdef Ledger ledger
     cdef EventPool pool
-    cdef dict backlog  # The steps on the host, in the order of their calls.
+    cdef dict backlog  # The steps that the driver doesn't have yet, in the order of their calls.
     cdef dict backlog_uses  # For each native object, the steps on the host that use it.
     cdef dict spoiled  # For the serial of each native object that a failed step used, the error.
     cdef dict open_waits  # The steps in the driver that may wait for a signal which hasn't been given.
-    cdef dict shared_timelines  # The open ones whose handle has been read.
+    cdef dict shared_timelines  # The queues and immediate lists whose handle has been read, until closed.
     cdef object failure  # The first error of a held step since the context was last synchronized, or None.
     cdef public object faults  # A FaultLog once a checked module has been loaded, and None before.
     cdef uint64_t submissions

@@ -9,7 +9,10 @@ from l0py.core.sync._faults import FaultLog
 
 @final
 class Schedule(Guard):
-    """The guard puts the calls that use events in one order. No thread waits for the device under it."""
+    """A context's ordering state.
+
+    Its guard serializes the calls that use events. No thread waits for the device while it holds the guard.
+    """
 
     faults: FaultLog | None
 

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @cython.final
 cdef class Schedule(Guard):
-    """The guard puts the calls that use events in one order. No thread waits for the device under it."""
+    """A context's ordering state.
+
+    Its guard serializes the calls that use events. No thread waits for the device while it holds the guard.
+    """
 
     faults: FaultLog | None
 
@@ -33,7 +36,7 @@ cdef class Schedule(Guard):
         return f"{kind} {number}"
 
     cdef int sleep(self, double deadline) except -1:
-        """Waits until another thread's call may have given a signal or released a command."""
+        """Sleep for one slice, or until another thread may have given a signal or released a command."""
         keep_waiting(deadline)
         refuse_reentry(self)
         bell = allocate_lock()

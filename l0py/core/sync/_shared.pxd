@@ -9,8 +9,8 @@ from l0py.core.sync._timeline cimport Step, Timeline
 
 @cython.final
 cdef class Round(Signal):
-    cdef Step opener  # The command whose reset begins it, or None.
-    cdef bint stale  # Until that reset has run, the native event may show the round before.
+    cdef Step opener  # The command whose reset begins this round, or None.
+    cdef bint stale  # Until that reset has run, the native event may still show the previous round's signal.
 
 
 @cython.final

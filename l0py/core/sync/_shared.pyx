@@ -1,9 +1,11 @@
-"""Events whose handle has been read.
+"""Shared events, which are events whose handle has been read.
 
-Other code can signal, wait for and reset such an event, so it must be one native event with the meaning that
-it has in C. Its waits go to the driver at once, and its resets run on the device. The ordering rules no
-longer see it. To keep its uses in the order of the calls all the same, a call first waits on the host for the
-earlier uses that it could overtake. The `before_` methods name the next of those, or return None.
+Other code can signal, wait for and reset such an event, so it must be one native event that behaves as in C.
+Its waits go to the driver at once, its resets run on the device, and the ordering rules no longer see it.
+
+Its uses must still take effect in the order of the calls. So a call first waits on the host for any earlier
+use that it could overtake. Each `before_` method returns the next step to wait for, or None. The parameter
+`by` is the timeline that the new command is for, or None for the host.
 """
 
 cimport cython
@@ -27,13 +29,13 @@ cdef enum Use:  # What an execution has done with an event so far.
 
 @cython.final
 cdef class Round(Signal):
-    """A shared event from one reset to the next. `waiters` has all its unfinished waits."""
+    """The life of a shared event from one reset to the next. `waiters` has all its unfinished waits."""
 
     def __init__(self, EventLease lease, Step opener=None, bint stale=False) -> None:
         self.carrier, self.opener, self.stale, self.waiters = lease, opener, stale, []
 
     def is_answered(self) -> bool:
-        """Whether the driver has its signal from l0py, or the native event shows one from other code."""
+        """Return whether l0py has submitted this round's signal, or other code has signalled the event."""
         if self.given:
             return not is_pending(self)
         return not (self.stale and is_unfinished(self.opener)) and (<EventLease>self.carrier).native.query()
@@ -44,7 +46,7 @@ cdef inline bint is_unfinished(Step step) noexcept:
 
 
 cdef bint can_be_awaited(Step step, Timeline by) except -1:
-    """Whether the step is unfinished, isn't ordered by `by` itself, and is sure to end."""
+    """Return whether the step is unfinished, is on another timeline than `by`, and is sure to end."""
     return is_unfinished(step) and step.timeline is not by and step.submitted and step.work.will_end()
 
 
@@ -56,13 +58,13 @@ cdef int wait_for(Step step, double deadline) except -1:
 
 @cython.final
 cdef class SharedEvent:
-    """`rounds` ends with the current one. Earlier ones stay while any of their commands is unfinished."""
+    """A shared event's state. The last of `rounds` is current, and others stay until their commands end."""
 
     cdef Round current(self):
         return self.rounds[-1]
 
     cdef int refresh(self) except -1:
-        """Forgets finished commands, and takes in what other code has done with the native event."""
+        """Forget finished commands, and check whether other code has signalled or reset the native event."""
         cdef Round round_
         cdef Step step
         for round_ in list(self.rounds):
@@ -84,7 +86,11 @@ cdef class SharedEvent:
         return 0
 
     cdef Round next_to_signal(self, Timeline by):
-        """As by rule 4: the oldest round whose waits lack a signal and aren't on `by`, or the current one."""
+        """Return the round that a new signal belongs to.
+
+        As in rule 4, that is the oldest round whose waits lack a signal and aren't on `by`, or else the
+        current one.
+        """
         cdef Round round_
         for round_ in self.rounds:
             if round_.waiters and not round_.given and not is_waiting(round_, by):
@@ -92,12 +98,15 @@ cdef class SharedEvent:
         return self.current()
 
     cdef Step before_wait(self, Timeline by):
-        """The reset that must come first, so that the wait doesn't see the signal from before it."""
+        """Return the reset that must finish first, so that the wait doesn't see the last round's signal."""
         cdef Round round_ = self.current()
         return round_.opener if round_.stale and can_be_awaited(round_.opener, by) else None
 
     cdef Step before_signal(self, Timeline by):
-        """The reset that would undo the signal, or, if the event is signalled, any command that uses it."""
+        """Return an unfinished reset that would undo the signal.
+
+        If the event is signalled already, the host must reset it first, so return any command that uses it.
+        """
         cdef Round round_ = self.next_to_signal(by)
         if round_.given:
             return self.any_user()
@@ -132,7 +141,7 @@ cdef class SharedEvent:
         return None
 
     cdef int clear(self) except -1:
-        """Resets it from the host, now that no command has yet to use it."""
+        """Reset the event from the host. No unfinished command may use it."""
         self.lease.native.reset()
         self.rounds = [Round(self.lease)]
         return 0
@@ -170,9 +179,9 @@ cdef bint is_stuck(Step step) except -1:
 
 
 cdef int note_signalled(Step step) except -1:
-    """Takes in that the shared event which the step signals was seen signalled.
+    """Record that the shared event which this step signals was seen signalled.
 
-    Other code may have done that, so only a fence can show that the step's work is over.
+    Other code may have signalled it, so the step only `seems_done`. It takes a fence to retire its work.
     """
     cdef Work work = step.work
     cdef Step earlier
@@ -196,7 +205,8 @@ cdef Step user_of(Round round_):
 cdef Step obstacle(list commands, Timeline by, list to_clear):
     """A step that must finish before these commands are appended, or None.
 
-    It adds the events that the commands signal anew to `to_clear`. The caller resets those.
+    Events that the commands signal, but that are signalled already, are added to `to_clear` for the caller to
+    reset.
     """
     cdef dict uses = {}
     cdef Command command
@@ -225,8 +235,9 @@ cdef Step obstacle(list commands, Timeline by, list to_clear):
                     "waited for it. The event's handle has been read, so it is one native event. "
                     "Append reset_event() in between, or use another event."
                 )
-            # If the list resets the event first, the host resets it too when that costs no wait. Otherwise a
-            # host wait would have to wait for the list's reset, to be sure not to see the old signal.
+            # If the list resets the event before it signals it, the host resets it too, provided that this
+            # needs no waiting. Otherwise a later `Event.wait` would have to wait for the list's reset, so as
+            # not to see the old signal.
             if uses[event] == UNUSED or uses[event] == RESET_FIRST and is_signalled_for_good(event):
                 step = step or event.before_signal(by)
                 if event.next_to_signal(by).given:
@@ -264,7 +275,7 @@ cdef bint may_block(list commands) except -1:
 
 
 cdef int note(Step step, Timeline timeline, Command command) except -1:
-    """Takes in what a command that was just appended does with shared events."""
+    """Record the waits, reset and signal of shared events by a command that was just appended."""
     cdef EventState state
     for state in command.waits:
         if state.shared is not None:
@@ -279,9 +290,10 @@ cdef int note(Step step, Timeline timeline, Command command) except -1:
 
 
 cdef int share(EventState state, Schedule schedule) except -1:
-    """Makes the native event of its current signal the event's only one. The caller has the schedule's guard.
+    """Turn an event into a shared one, which keeps the native event of its current signal.
 
-    Afterwards, the caller releases the commands that were held for its missing signals.
+    The caller holds the schedule's guard. Afterwards it must release the commands that were held for the
+    event's missing signals.
     """
     cdef Signal signal, current = state.current
     cdef Step step
@@ -333,7 +345,7 @@ cdef list unfinished_steps(Schedule schedule):
 
 
 cdef int replace_fence(Work work) except -1:
-    """Gives work another fence than the native event that other code is about to get."""
+    """Give the work a new fence, because other code is about to get the native event that served as one."""
     cdef Timeline timeline = work.timeline
     cdef Work later
     if not work.poll():

@@ -1,11 +1,11 @@
 """Gives commands to the driver when the ordering rules release them, and keeps them on the host until then.
 
-Invariant: the driver gets a wait only after it has got that wait's signal. So all that the driver has ends by
-itself, in whatever order its engines take it. Only reading a `handle` makes exceptions to this.
+Invariant: the driver gets a wait only after it has got that wait's signal. So all submitted work ends by
+itself, in whatever order the engines run it. Only reading a `handle` makes exceptions to this.
 
 A call takes the schedule's guard, has the ledger decide, gives its own commands to the driver unless they are
-held, and commits. When it leaves, it gives the driver the commands that it has released. A finalizer that
-interrupts a call only has its commands decided, and the interrupted call submits them.
+held, and commits. When it leaves, it gives the driver the commands that it has released. If a finalizer
+interrupts a call and appends commands, they only go into the ledger, and the interrupted call submits them.
 """
 
 from libc.math cimport INFINITY
@@ -33,11 +33,15 @@ from l0py.core.sync._timeline cimport Step, Timeline, raise_again
 from l0py._errors import Error
 
 cdef enum:
-    MOST_INTERRUPTS = 8  # After so many exceptions in a row, the cause is taken to be no signal handler.
+    MOST_INTERRUPTS = 8  # After this many exceptions in a row, assume that no signal handler is the cause.
 
 
 cdef bint enter(Schedule schedule, double deadline) except -1:
-    """Takes the guard, or returns False in a finalizer that the call which has the guard is waiting for."""
+    """Take the schedule's guard, and return True.
+
+    Returns False, without the guard, if its holder can't go on until this call returns. That happens in a
+    finalizer. Pass the result to `leave` in either case.
+    """
     if schedule.owner and (schedule.owner == pthread_self() or await_turn(schedule, deadline, UNLESS_NEEDED)):
         return False
     schedule.owner = pthread_self()
@@ -61,7 +65,7 @@ cdef Step new_step(Timeline timeline, Command command):
     cdef Step step = Step.__new__(Step)
     disown(step)
     step.command, step.timeline, step.lane = command, timeline, timeline.lane
-    # A whole list goes to the driver in one piece, so the commands that describe it form an unbroken chain.
+    # A WholeList is submitted in one piece, so the steps that stand for its commands must form a chain.
     step.follows_all = command.follows_all or command.in_whole_list
     step.precedes_all = command.precedes_all or command.in_whole_list
     step.traced = command.label is not None and _timeline.trace is not None
@@ -71,10 +75,11 @@ cdef Step new_step(Timeline timeline, Command command):
 
 
 cdef int submit(Timeline timeline, list steps, double deadline) except -1:
-    """Appends new steps to the timeline, all of them or none."""
+    """Append new steps to the timeline, all of them or none."""
     cdef Schedule schedule = timeline.schedule
     cdef list to_clear = None
-    cdef Journal journal = None  # It outlives the guard, as dropping the signals in it can call the driver.
+    # Kept until the guard is released, as dropping its signals can call the driver.
+    cdef Journal journal = None
     cdef Step obstacle = None
     cdef bint outermost
     refuse_reentry(timeline)
@@ -95,10 +100,10 @@ cdef int submit(Timeline timeline, list steps, double deadline) except -1:
 
 
 cdef int submit_behind(Timeline timeline, Command command, Step earlier) except -1:
-    """Gives a queue a command that is behind `earlier`, but not behind what the queue has held since then.
+    """Add a command to a queue, behind `earlier` but ahead of the steps that have been held since.
 
-    With None for `earlier`, it is behind only what the driver has. The command has a lane of its own, so no
-    later command is behind it, and it must not use shared events.
+    If `earlier` is None, the command is behind only what the driver already has. It gets a lane of its own,
+    so that no later command is behind it. It must not use shared events.
     """
     cdef Schedule schedule = timeline.schedule
     cdef Step step = new_step(timeline, command)
@@ -126,7 +131,7 @@ cdef list commands_of(list steps):
 
 
 cdef Journal decide(Schedule schedule, list steps):
-    """Adds the steps to the ledger, and returns the journal that can still take them back."""
+    """Add the steps to the ledger, and return the journal with which they can be undone."""
     cdef bint collecting = pause_collector()
     cdef Journal journal = schedule.ledger.begin()
     cdef Step step
@@ -165,7 +170,7 @@ cdef inline EventState unless_shared(EventState event):
 
 
 cdef int carry_out(Timeline timeline, list steps, Journal journal, list to_clear, bint outermost) except -1:
-    """Submits the first of a call's steps that aren't held, leaves the others for later, and commits."""
+    """Submit the first run of steps that aren't held, put the others in the backlog, and commit."""
     cdef Schedule schedule = timeline.schedule
     cdef Step step
     cdef SharedEvent event
@@ -210,9 +215,10 @@ cdef inline list not_held(list steps):
 
 
 cdef inline bint is_urgent(Timeline timeline, list steps) except -1:
-    """Whether a handle that was read makes the driver get a wait of these steps ahead of its signal.
+    """Return whether the driver must get one of these steps' waits before its signal, due to a read handle.
 
-    Such a wait blocks its engine. Earlier commands mustn't end up behind it, so they are all handed over.
+    Such a wait blocks its engine. Earlier commands must not get stuck behind it, so the caller submits the
+    context's whole backlog first.
     """
     cdef bint has_shared_events = timeline.schedule.has_shared_events
     cdef Step step
@@ -225,7 +231,7 @@ cdef inline bint is_urgent(Timeline timeline, list steps) except -1:
 
 
 cdef Journal signal_from_host(Schedule schedule, EventState event):
-    """The caller has entered the schedule, and keeps the journal that this returns until it has left."""
+    """Signal the event. Call this between `enter` and `leave`, and keep the journal until after `leave`."""
     cdef Node node = Node.__new__(Node)
     cdef Journal journal = schedule.ledger.begin_on_host(node, None, event)
     cdef EventLease lease = node.gives.carrier
@@ -240,14 +246,14 @@ cdef Journal signal_from_host(Schedule schedule, EventState event):
 
 
 cdef Journal reset_from_host(Schedule schedule, EventState event):
-    """The caller has entered the schedule, and keeps the journal that this returns until it has left."""
+    """Reset the event. Call this between `enter` and `leave`, and keep the journal until after `leave`."""
     cdef Journal journal = schedule.ledger.begin_on_host(Node.__new__(Node), event, None)
     schedule.ledger.commit()
     return journal
 
 
 cdef int share_event(Schedule schedule, EventState event) except -1:
-    """Makes it one native event, for other code to use, and gives the driver what was held for it."""
+    """Turn the event into a shared one, and submit the commands that were held for its signals."""
     cdef bint outermost = enter(schedule, INFINITY)
     try:
         if event.shared is None:
@@ -263,9 +269,9 @@ cdef int share_event(Schedule schedule, EventState event) except -1:
 
 
 cdef int hand_over(Timeline timeline) except -1:
-    """Gives the driver the timeline's held steps ahead of their signals. For the rules, they stay held.
+    """Submit the timeline's held steps before their signals. In the ledger, they stay held.
 
-    It gets those of the other timelines too, in the order of their calls, for the reason in `is_urgent`.
+    The held steps of other timelines are submitted too, in the order of their calls. `is_urgent` says why.
     """
     cdef bint outermost = enter(timeline.schedule, INFINITY)
     try:
@@ -277,7 +283,7 @@ cdef int hand_over(Timeline timeline) except -1:
 
 
 cdef int share_timeline(Timeline timeline) except -1:
-    """Other code may now append, and its commands must come after all that l0py has accepted."""
+    """Prepare for other code to use the timeline's handle, by submitting all the commands appended so far."""
     if not timeline.shared:
         acquire(timeline)
         try:
@@ -290,7 +296,11 @@ cdef int share_timeline(Timeline timeline) except -1:
 
 
 cdef int submit_released(Schedule schedule) except -1:
-    """A failure is kept for those who wait for the step, as the call that released it wasn't wrong."""
+    """Submit the steps that the ledger has released.
+
+    If the driver refuses one, the error is stored for whoever waits for that step. It isn't raised here,
+    since the call that released the step did nothing wrong.
+    """
     cdef list steps, run, interrupts = []
     cdef Step step
     cdef Py_ssize_t start
@@ -315,7 +325,10 @@ cdef int submit_released(Schedule schedule) except -1:
 
 
 cdef object try_to_give(Timeline timeline, list steps, list interrupts):
-    """Returns the driver's error, or None. After Ctrl-C it tries again, and adds that to `interrupts`."""
+    """Submit the steps, and return the driver's error or None.
+
+    After Ctrl-C, it adds the exception to `interrupts` and tries again.
+    """
     for _ in range(MOST_INTERRUPTS):
         try:
             give_to_driver(timeline, steps)
@@ -336,12 +349,12 @@ cdef object failed_source(Step step):
 
 
 cdef inline bint has_open_wait(Step step) noexcept:
-    """Whether the driver gets a wait of this step without being sure to have its signal."""
+    """Return whether the driver may get one of this step's waits without that wait's signal."""
     return step.held and len(step.waits) > 0 or step.shared_waits is not None or step.rounds is not None
 
 
 cdef Py_ssize_t end_of_run(list steps, Py_ssize_t start) except -1:
-    """The end of the steps from `start` on that go to the driver in one call."""
+    """Return the index after the last step that can be submitted in one call with `steps[start]`."""
     cdef Timeline timeline = (<Step>steps[start]).timeline
     cdef Py_ssize_t end = start + 1
     cdef Step step
@@ -356,7 +369,7 @@ cdef Py_ssize_t end_of_run(list steps, Py_ssize_t start) except -1:
 
 
 cdef int give_to_driver(Timeline timeline, list steps) except -1:
-    """Executes the steps on a queue, or appends the one step to an immediate list."""
+    """Execute the steps on a queue, or append the one step to an immediate list."""
     cdef bint acquired = acquire_firmly(timeline)
     try:
         if timeline.queue is None:
@@ -370,18 +383,18 @@ cdef int give_to_driver(Timeline timeline, list steps) except -1:
 cdef int append(Timeline timeline, list steps) except -1:
     cdef Step step = steps[0], remnant
     if has_open_wait(step) and timeline.batch is not None:
-        timeline.mark(0)  # So that the work ahead of this wait can be waited for by itself.
+        timeline.mark(0)  # Fence the earlier work, so that it can be waited for even if this wait blocks.
     try:
         append_to_list(timeline, step)
     except BaseException:
-        # A command can take several calls of the driver, so the list may be using its objects all the same.
+        # A command can take several driver calls, and some may have succeeded. So keep its objects alive.
         remnant = new_step(timeline, step.command)
         remnant.waits, remnant.lease = step.waits, step.lease
         timeline.attach([remnant])
         raise
     add_to_timeline(timeline, steps, None)
     if timeline.in_order and timeline.batch is not None and step.lease is not None:
-        timeline.limit = 0  # A shared event can't serve as a fence, so the next command asks for one first.
+        timeline.limit = 0  # A shared event can't serve as a fence, so have the next command append one.
     return 0
 
 
@@ -396,7 +409,7 @@ cdef int add_to_timeline(Timeline timeline, list steps, NativeFence fence) excep
 
 
 cdef int accept(Step step) except -1:
-    """Notes that the driver has the step."""
+    """Record that the driver has the step."""
     cdef Schedule schedule = step.timeline.schedule
     schedule.submissions += 1
     step.dispatched, step.submitted, step.number = True, True, schedule.submissions
@@ -408,7 +421,7 @@ cdef int accept(Step step) except -1:
 
 
 cdef int fail(Step step, error) except -1:
-    """Drops a step for good. Whoever waits for it, for its list or for its memory gets the error."""
+    """Drop a step that failed. Waits for the step, for its timeline or for its memory raise the error."""
     cdef Timeline timeline = step.timeline
     cdef Native native
     import copy  # Here, so that `import l0py` doesn't pay for it.
@@ -419,7 +432,8 @@ cdef int fail(Step step, error) except -1:
         timeline.schedule.failure = error
     if timeline.failure is None:
         timeline.failure = error
-        timeline.diverted += 1  # For good, so that every later command is refused.
+        # This is never undone, so every later command reaches `submit` and is refused.
+        timeline.diverted += 1
     for native in step.command.natives or ():
         timeline.schedule.spoiled[native.serial] = error
     remove_from_backlog(step)

@@ -22,7 +22,7 @@ cdef class Step(Node):
     cdef bint traced
     cdef object timed_on  # The device whose clock times it, or None if its signal has no duration.
     cdef tuple shared_waits  # The native events of the shared events that it waits for, or None.
-    cdef tuple rounds  # The signals of shared events that it waits for, or None.
+    cdef tuple rounds  # The Rounds of the shared events that it waits for, or None.
     cdef EventLease lease  # The native event that it signals.
     cdef bint dispatched  # It is on its way to the driver, or there.
     cdef bint submitted
@@ -30,7 +30,7 @@ cdef class Step(Node):
     cdef Work work  # From its submission until that work is retired.
     cdef NativeFence fence  # On a queue, the fence of that work.
     cdef bint done
-    cdef bint seems_done  # A shared event says so, but other code can have signalled that.
+    cdef bint seems_done  # Its shared event was seen signalled, but other code may have done that.
     cdef object error
 
     cdef int await_submission(self, double deadline) except -1
@@ -45,13 +45,13 @@ cdef class Work(Holdings):
     cdef Work previous
     cdef Work next
     cdef NativeFence fence
-    cdef EventLease lease  # Of the fence, where that is the native event of its last command's signal.
+    cdef EventLease lease  # The fence's lease, if the fence is the event that its last command signals.
     cdef list steps
-    cdef Py_ssize_t steps_done  # So many of its first steps are known to be done.
-    cdef tuple lists  # In place of steps, the commands that stand for whole lists without events.
+    cdef Py_ssize_t steps_done  # The number of steps at the start of `steps` that are known to be done.
+    cdef tuple lists  # For an execution of lists without events, their WholeLists. It then has no steps.
     cdef bint alone
     cdef uint64_t start  # The timeline's position before its first command.
-    cdef uint64_t number  # How many submissions the context had had when it got its fence.
+    cdef uint64_t number  # The value of `Schedule.submissions` when it got its fence.
 
     cdef int seal(self, double deadline=*, uint64_t patience=*) except -1
     cdef bint can_be_sealed(self) except -1
@@ -98,5 +98,5 @@ cdef int deliver_faults(Schedule schedule) except -1
 
 
 cdef inline int raise_faults(Schedule schedule) except -1:
-    # Each wait that the user asks for ends with this.
+    # Raise what checked kernels have reported. Every wait that the program asks for ends with this.
     return 0 if schedule.faults is None else deliver_faults(schedule)

@@ -1,11 +1,12 @@
-"""Keeps what submitted work uses alive until the work has finished.
+"""Keeps the objects that submitted work uses alive until the work has finished.
 
-A queue or an immediate list is a Timeline: a row of Work that finishes in order. On a queue, each Work is one
-native execution. On an immediate list, a Work ends with a command that signals an event, whose native event
-is then its fence. The newest Work has no fence until something needs one, so a plain launch only adds to a
-set.
+Each queue and immediate list has a Timeline: a sequence of Work items that finish in order. On a queue, each
+Work is one native execution. On an immediate list, a Work ends with a command that signals an event, whose
+native event is then its fence. The newest Work, the *batch*, gets no fence until something needs one, so a
+plain launch only adds to a set. To *seal* a Work is to give it a fence, and to *retire* it is to drop its
+references once it has finished.
 
-Invariant: all that the driver may still use is held by a Work of a timeline in `active`.
+Invariant: every object that the driver may still use is held by a Work of a timeline in `active`.
 """
 
 cimport cython
@@ -41,10 +42,11 @@ if TYPE_CHECKING:
 
 cdef enum:
     COMMANDS_PER_WORK = 512
-    # An immediate list pauses the host once it has more than both of these in flight.
+    # Appending to an immediate list waits once the work in flight exceeds both of these.
     MOST_COMMANDS = 4096
     MOST_IMMEDIATE_WORKS = 8
-    # A loop that streams arrays and signals for each would pile up thousands of them, so at most 24 fit.
+    # A copy that keeps a NumPy array alive and signals an event counts as this many commands, so that at most
+    # 24 are in flight. A loop that streams arrays could otherwise pile up thousands of them.
     ARRAY_WEIGHT = 170
     MOST_QUEUED_WORKS = 64
 
@@ -54,13 +56,13 @@ Py_INCREF(active)  # Work in flight outlives the interpreter, as the device may 
 
 
 cdef int raise_again(error) except -1:
-    """Raises the error of a held command that the driver refused when it was released."""
+    """Raise a copy of the error with which the driver refused a held command when it was submitted."""
     import copy  # Here, so that `import l0py` doesn't pay for it.
 
     again = copy.copy(error)
     again.add_note(
-        "This happened to a held command when it was released. Its list or queue has run nothing since, "
-        "and neither has any that waited for it. Make new ones."
+        "This error came from a held command, when its wait ended and the driver got it. Its list or queue "
+        "runs no more commands, and neither does any that waited for it. Make new ones."
     )
     raise again
 
@@ -80,12 +82,12 @@ cdef class Step(Node):
         return 0 if self.error is None else raise_again(self.error)
 
     cdef int seen_done(self) except -1:
-        """Lets go of all that its signal shows to be finished."""
+        """Retire the work that must have finished, now that this step's signal has fired."""
         cdef Work work = finished_with(self)
         return 0 if work is None else retire(work)
 
     cdef bint is_answered(self) except -1:
-        """Whether every signal that this submitted step waits for is known to be on its way."""
+        """Return whether every signal that this submitted step waits for is sure to fire."""
         if self.done:
             return True
         if self.held or self.shared_waits is not None and self.rounds is None:
@@ -94,7 +96,7 @@ cdef class Step(Node):
 
 
 cdef Work finished_with(Step step):
-    """Notes that a step is done, and returns the latest work that must then be finished too, or None."""
+    """Mark a step as done, and return the latest Work that must therefore have finished, or None."""
     cdef Work work = step.work
     if work is None or step.done:
         return None
@@ -106,7 +108,7 @@ cdef Work finished_with(Step step):
     while work.steps[work.steps_done] is not step:
         (<Step>work.steps[work.steps_done]).done = True
         work.steps_done += 1
-    # A queue's fence can be reused only once it has been seen signalled, so that one is asked.
+    # A queue's fence may be reused only after the host has seen it signalled, so poll it even so.
     if work.previous is None or work.timeline.queue is not None and not work.previous.fence.wait(0):
         return None
     return work.previous
@@ -114,9 +116,10 @@ cdef Work finished_with(Step step):
 
 @cython.final
 cdef class Work(Holdings):
-    """Commands that finish as one. `timeline` is None once they have.
+    """Consecutive commands that share one fence. `timeline` is None once they have been retired.
 
-    Work that is `alone` is one command of an out-of-order list, and its end says nothing of earlier work.
+    Work that is `alone` is a single command of an out-of-order list, whose end says nothing about earlier
+    work.
     """
 
     cdef int seal(self, double deadline=INFINITY, uint64_t patience=0) except -1:
@@ -132,7 +135,10 @@ cdef class Work(Holdings):
         return 0
 
     cdef bint can_be_sealed(self) except -1:
-        """Out of order, a fence would put later commands behind a wait that may lack its signal."""
+        """Return whether a fence can be appended unasked.
+
+        On an out-of-order list, it would put later commands behind a wait that may lack its signal.
+        """
         return self.timeline is None or self.timeline.in_order or self.will_end()
 
     cdef bint poll(self) except -1:
@@ -144,7 +150,7 @@ cdef class Work(Holdings):
     cdef int wait(self, double deadline) except -1:
         cdef Timeline timeline = self.timeline
         cdef NativeFence fence
-        # Without this reference, another thread that retires the work would reset the fence under this one.
+        # Keep the lease, or another thread that retires the work would reset the fence during this wait.
         cdef EventLease _lease = self.lease
         if timeline is None:
             return 0
@@ -163,10 +169,10 @@ cdef class Work(Holdings):
         return retire(self)
 
     cdef bint will_end(self) except -1:
-        """Whether it ends with no help from the program, so that l0py may wait for it unasked.
+        """Return whether the work ends without further calls, so that l0py may wait for it unasked.
 
-        That is always so unless a handle has been read. A wait with no signal blocks its whole engine, and
-        so it counts against all that was submitted after it.
+        That is always so unless a handle has been read. The driver can then have a wait without its signal.
+        This blocks a whole engine, so no work that was submitted after it is sure to end.
         """
         if self.timeline is None:
             return True
@@ -222,7 +228,7 @@ cdef class Timeline(CommandSink):
         return works
 
     cdef Work link(self, Work before):
-        """Makes a new Work, and puts it ahead of `before`, or at the end."""
+        """Make a new Work, and put it ahead of `before`, or at the end."""
         cdef Work work = Work.__new__(Work)
         if before is not None and before.timeline is None:
             before = None  # The allocation ran a finalizer, which retired it.
@@ -253,7 +259,7 @@ cdef class Timeline(CommandSink):
         return self.batch
 
     cdef int attach(self, list steps) except -1:
-        """Takes in the one step that was appended to the immediate list. The caller holds the guard."""
+        """Record the one step that was just appended to the immediate list. The caller holds the guard."""
         cdef Step step = steps[0]
         cdef Work work
         # Other code can reset a shared event, so that one can't serve as a fence.
@@ -278,7 +284,7 @@ cdef class Timeline(CommandSink):
         return 0
 
     cdef int add_execution(self, list steps, NativeFence fence) except -1:
-        """Takes in the steps that the queue was given in one call."""
+        """Record the steps that the queue was given in one call."""
         cdef Work work = self.link(None)
         cdef Step step
         for step in steps:
@@ -287,7 +293,7 @@ cdef class Timeline(CommandSink):
         return 0
 
     cdef Work execute_at_once(self, tuple natives, tuple lists, double deadline):
-        """Executes lists without events on a queue that has nothing held, which needs no decision."""
+        """Execute lists without events on a queue that has no held steps, bypassing the ledger."""
         cdef Work work
         acquire_before(self, deadline)
         try:
@@ -299,9 +305,9 @@ cdef class Timeline(CommandSink):
         return work
 
     cdef int mark(self, uint64_t patience) except -1:
-        """Ends an immediate list's open work with a fence. The caller holds the guard.
+        """Seal an immediate list's batch. The caller holds the guard.
 
-        `patience` is the nanoseconds for which the caller is about to wait for that fence.
+        `patience` is the time in nanoseconds for which the caller is about to wait for the new fence.
         """
         cdef Work work = self.batch
         work.fence = self.native.mark(patience)
@@ -310,7 +316,7 @@ cdef class Timeline(CommandSink):
         return 0
 
     cdef Work fence_all(self, double deadline):
-        """Work that ends after all that the driver has for this timeline, whoever gave it to the driver."""
+        """Return a Work that ends after all that was submitted to this timeline, by l0py or other code."""
         cdef Work work
         if self.queue is not None:
             empty = self.schedule.context.create_list(self.device, self.engine, True)
@@ -329,7 +335,7 @@ cdef class Timeline(CommandSink):
 
     cdef int poll(self) except -1:
         cdef Work work = self.last  # A reference of its own, as another thread may retire it meanwhile.
-        if self.count > 2:  # One look at the newest fence often saves a look at each.
+        if self.count > 2:  # If the newest fence has finished, the older ones needn't be polled.
             work = work.previous if work is self.batch else work
             work.poll()
         while self.first is not None:
@@ -339,7 +345,7 @@ cdef class Timeline(CommandSink):
         return 0
 
     cdef int throttle(self, double deadline) except -1:
-        """Bounds the work in flight, in l0py and in the driver, for a program that never waits."""
+        """Limit the work in flight, in l0py and in the driver, for a program that never waits."""
         cdef Work work
         self.poll()
         while is_crowded(self):
@@ -354,7 +360,7 @@ cdef class Timeline(CommandSink):
         return 0
 
     cdef int drain(self, double deadline) except -1:
-        """Waits for every command that has been appended so far."""
+        """Wait for every command that has been appended so far."""
         cdef Step step
         if self.backlog:
             for step in list(self.backlog):
@@ -384,7 +390,7 @@ cdef bint is_crowded(Timeline timeline) noexcept:
 
 
 cdef int retire(Work work) except -1:
-    """Lets go of finished work, of all before it, and of the work on other timelines that it waited for."""
+    """Retire finished work, the work before it, and the work on other timelines that it waited for."""
     cdef list sources = retire_on_timeline(work, None)
     while sources:
         work = finished_with(sources.pop())
@@ -394,12 +400,15 @@ cdef int retire(Work work) except -1:
 
 
 cdef list retire_on_timeline(Work last, list sources):
-    """Adds the unfinished steps whose signals the work waited for to `sources`, and returns that list."""
+    """Retire `last` and the work before it on its timeline.
+
+    The steps that they waited for have finished too. Those are added to `sources`, which is returned.
+    """
     cdef Timeline timeline = last.timeline
     if timeline is None:
         return sources
-    # Finalizers can run wherever something is allocated, and other threads in any destructor. So the work
-    # leaves the timeline first, and then only this call can reach it.
+    # Any allocation can run finalizers, and any destructor can let other threads run. So unlink the work from
+    # the timeline first, after which only this call can reach it.
     cdef Work work = cut_out(timeline, last), following
     cdef Step step
     try:
@@ -430,7 +439,7 @@ cdef list retire_on_timeline(Work last, list sources):
 
 
 cdef Work cut_out(Timeline timeline, Work last):
-    """Takes `last` and the work that ends before it off the timeline, and returns the first of them."""
+    """Take `last` and the work that ends before it off the timeline, and return the first of them."""
     cdef Work first = last if last.alone else timeline.first, work = first
     cdef Step step
     if first.previous is None:
@@ -457,7 +466,7 @@ cdef Work cut_out(Timeline timeline, Work last):
 
 
 cdef inline bint is_private(Signal signal) noexcept:
-    """Whether only its source can have signalled its native event, so that a wait proves something."""
+    """Return whether only its source can signal its native event, so that a wait proves the source done."""
     return signal.carrier is not None and (<EventLease>signal.carrier).pool is not None
 
 
@@ -482,7 +491,7 @@ cdef list let_go(Step step, list sources):
 
 
 cdef int collect_faults(Work work, faults) except -1:
-    """Reads the reports of the checked launches in a row of finished work."""
+    """Collect the reports of the checked launches in a chain of finished work."""
     cdef Holdings holdings
     while work is not None:
         for holdings in (work, *(work.lists or ()), *[(<Step>step).command for step in work.steps or ()]):
@@ -493,7 +502,10 @@ cdef int collect_faults(Work work, faults) except -1:
 
 
 cdef int deliver_faults(Schedule schedule) except -1:
-    """An event can show that a step has finished while the rest of its work goes on."""
+    """Raise the faults of the checked launches that have finished.
+
+    That includes a step whose event has fired while the rest of its Work is still running.
+    """
     cdef Timeline timeline
     cdef Work work
     cdef Step step

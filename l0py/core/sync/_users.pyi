@@ -2,7 +2,7 @@
 """Finds the unfinished work that uses some objects, at a cost that doesn't grow with the work in flight.
 
 Each signal on an immediate list ends a Work, so a list can have thousands. Appending keeps no index of them.
-The first search makes one, and each later search adds the work that is new.
+The first search builds an index, and each later search adds the work that is new.
 
 Invariant: the indexed work is a list's oldest, and has its fence, so nothing more is added to it.
 """
@@ -14,7 +14,10 @@ from l0py.core.sync._timeline import Timeline
 
 @final
 class WorkIndex:
-    """It is the timeline's value in `active`, and so goes when the timeline has no more work."""
+    """Maps objects to the work that uses them, for one timeline.
+
+    It is stored as the timeline's value in `active`, and so is dropped when the timeline has no more work.
+    """
 
 def users_on(timeline: Timeline, natives: tuple[Native, ...]) -> list[object]:
-    """Works whose end shows that no command of the timeline so far uses any of the objects."""
+    """Return the Work items to wait for, after which no command so far on the timeline uses the objects."""

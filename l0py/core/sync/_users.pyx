@@ -1,7 +1,7 @@
 """Finds the unfinished work that uses some objects, at a cost that doesn't grow with the work in flight.
 
 Each signal on an immediate list ends a Work, so a list can have thousands. Appending keeps no index of them.
-The first search makes one, and each later search adds the work that is new.
+The first search builds an index, and each later search adds the work that is new.
 
 Invariant: the indexed work is a list's oldest, and has its fence, so nothing more is added to it.
 """
@@ -15,15 +15,18 @@ from l0py.core.sync._rules cimport pause_collector, resume_collector
 from l0py.core.sync._timeline cimport Step, Timeline, Work
 
 cdef enum:
-    INDEX_FROM = 16  # Fewer works or steps are searched one by one.
+    INDEX_FROM = 16  # With fewer Work items or steps than this, a linear search is used.
 
 
 @cython.final
 cdef class WorkIndex:
-    """It is the timeline's value in `active`, and so goes when the timeline has no more work."""
+    """Maps objects to the work that uses them, for one timeline.
 
-    cdef set works  # Finished ones stay, but they hold nothing.
-    cdef dict users  # For an object's serial, the works to wait for.
+    It is stored as the timeline's value in `active`, and so is dropped when the timeline has no more work.
+    """
+
+    cdef set works  # The indexed Work items. Retired ones stay, but keep nothing alive.
+    cdef dict users  # Maps an object's serial to the Work items to wait for.
 
     def __cinit__(self):
         self.works, self.users = set(), {}
@@ -91,7 +94,7 @@ cdef list search(Timeline timeline, tuple natives):
 
 
 def users_on(Timeline timeline not None, tuple natives: tuple[Native, ...]) -> list[object]:
-    """Works whose end shows that no command of the timeline so far uses any of the objects."""
+    """Return the Work items to wait for, after which no command so far on the timeline uses the objects."""
     cdef bint collecting = pause_collector()  # A finalizer could retire work, or append some.
     try:
         return search(timeline, natives)
