@@ -53,7 +53,8 @@ def build(*, optimized: bool) -> Path:
             target.mkdir(parents=True, exist_ok=True)
             (copy / link).parent.mkdir(exist_ok=True)
             (copy / link).symlink_to(target)
-    settings = {} if optimized else {"CFLAGS": "-O0"}
+    # These replace conda-forge's flags, whose link-time optimization compiles every module twice.
+    settings = {"CFLAGS": "-DNDEBUG -fno-strict-overflow" if optimized else "-O0"}
     command = [str(python()), "setup.py", "--quiet", "build_ext", "--inplace"]
     subprocess.run(command, cwd=copy, env=os.environ | settings, check=True)
     return copy
