@@ -3,7 +3,7 @@
 import os as _os
 import typing as _typing
 
-from l0py import _pickles, spirv
+from l0py import _hints, _pickles, spirv
 from l0py._compiler import compile_file as compile
 from l0py._compiler import compile_source, include_dir
 from l0py._errors import (
@@ -68,6 +68,9 @@ else:
 
 
 _pickles.register()
+_hints.clear_annotations(
+    BoundKernel, Buffer, Commands, Event, Fence, Kernel, LaunchNode, Local, MutableList, Pool, Queue
+)
 
 if _os.environ.get("L0PY_TRACE"):
     from l0py import _tracing

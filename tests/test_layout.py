@@ -11,7 +11,7 @@ from support import ROOT
 LAYERS = [
     ["l0py.__main__", "l0py.cli", "l0py.samples", "l0py.pytest_plugin", "l0py._pytest_checks"],
     ["l0py.__init__"],
-    ["l0py._pickles"],
+    ["l0py._hints", "l0py._pickles"],
     ["l0py._building", "l0py._tuning", "l0py._tracing"],
     ["l0py.core._context"],
     ["l0py.core.interop"],

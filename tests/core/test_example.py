@@ -138,6 +138,14 @@ def test_numpy_annotations_can_be_evaluated(method, name, hint):
     assert get_type_hints(method)[name] == hint
 
 
+def test_the_annotations_of_every_compiled_method_can_be_evaluated():
+    classes = [each for each in map(vars(l0py).get, l0py.__all__) if isinstance(each, type)]
+    members = [member for kind in classes for base in kind.__mro__ for member in vars(base).values()]
+    compiled = [member for member in members if type(member).__name__ == "cython_function_or_method"]
+    assert l0py.Commands.copy in compiled
+    assert all(isinstance(get_type_hints(method), dict) for method in compiled)
+
+
 def test_every_error_derives_from_one_base():
     errors = [getattr(l0py, name) for name in l0py.__all__ if name.endswith("Error")]
     assert len(errors) > 8
