@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import threading
 import weakref
-from _thread import RLock  # This is threading.RLock, without the time that importing threading takes.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
@@ -44,7 +44,7 @@ Priority = Literal["low", "normal", "high"]
 
 _MOST_DEVICES = 64  # A set of a context's devices is stored as a 64-bit mask.
 _defaults: weakref.WeakValueDictionary[int, ContextState] = weakref.WeakValueDictionary()
-_defaults_lock = RLock()  # Reentrant, because a signal handler may call Context.default too.
+_defaults_lock = threading.RLock()  # Reentrant, because a signal handler may call Context.default too.
 
 
 class Context(Resource):

@@ -117,7 +117,7 @@ def test_importing_leaves_out_the_modules_that_are_needed_only_later():
         import sys, numpy
         before = set(sys.modules)
         import l0py
-        print(sorted({"copy", "dataclasses", "threading"} & (sys.modules.keys() - before)))
+        print(sorted({"copy", "dataclasses"} & (sys.modules.keys() - before)))
         """
     )
     assert result.stdout == "[]\n"

@@ -3,7 +3,7 @@
 import importlib
 import os
 import re
-from _thread import RLock  # This is threading.RLock, without the time that importing threading takes.
+import threading
 from collections.abc import Iterator, Sequence
 
 from l0py._errors import ArgumentError, DeviceNotFoundError
@@ -16,7 +16,7 @@ _TITLES = {"level_zero": "Level Zero", "opencl": "OpenCL"}
 _TYPES = ("gpu", "cpu", "npu", "fpga", "mca", "accelerator", "other")
 _SELECTOR = rf"({'|'.join(_BACKENDS)})(?::({'|'.join(_TYPES)}))?(?::([0-9]{{1,9}}))?"
 
-_lock = RLock()
+_lock = threading.RLock()
 _found: dict[str, tuple[list[Device], list[str]]] = {}
 _passed_over: dict[str, Sequence[str]] = {}
 
