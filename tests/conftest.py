@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from repeats import is_repeat
 from support import STACK, TESTS, on_stack
 
 import l0py
@@ -42,6 +43,13 @@ def pytest_addoption(parser):
         "--builds",
         metavar="FOLDER",
         help="keep what tests build here, to share it between stacks",
+    )
+    parser.addoption(
+        "--beside",
+        action="append",
+        default=[],
+        metavar="STACK",
+        help="another stack of this run, to which tests/repeats.py may leave some tests (repeatable)",
     )
     parser.addoption(
         "--scope",
@@ -91,7 +99,7 @@ def in_scope(item):
 def belongs_here(item):
     if bool(item.get_closest_marker("peers")) != item.config.getoption("peers"):
         return False
-    if not in_scope(item):
+    if not in_scope(item) or is_repeat(item, item.config.getoption("beside")):
         return False
     if item.get_closest_marker("executes") and on_stack("intel", "intel-2022"):
         return False

@@ -23,7 +23,7 @@ def only_on(*stacks):
     """Marks a test to run on exactly these stacks. The plain `stack` marker also takes in their variants."""
     import pytest  # Late, to keep children quick to start.
 
-    return pytest.mark.stack(*{STACK} & set(stacks))
+    return pytest.mark.stack(*stacks if STACK in stacks else ())
 
 
 def run_child(code, env=None, timeout=60, *, check=True):

@@ -17,7 +17,7 @@ from tools.tree import ROOT, copy_tree
 
 FOLDER = ROOT / "build/free-threaded"
 INTERPRETER = Environment("python-freethreading", "python-freethreading=3.14")
-STACKS = ("cpu-driver", "opencl", "intel:bmg-g21")
+STACKS = ("cpu-driver", "intel:bmg-g21")
 TESTS = ("tests/threads", "tests/core", "tests/_tracing", "-k", "thread")
 # Tests of a child's output would trip over it. One test checks that no other module turns the GIL on.
 PYOPENCL_WARNING = "The global interpreter lock (GIL) has been enabled to load module 'pyopencl._cl'"
@@ -69,7 +69,11 @@ def main(arguments: list[str]) -> int:
     os.environ.update(PYTHONPATH=str(copy), PYTHONWARNINGS=f"ignore:{PYOPENCL_WARNING}")
     stacks = [] if "--stack" in arguments else [f"--stack={stack}" for stack in STACKS]
     tests = [] if any(argument.startswith("tests") for argument in arguments) else TESTS
-    return suite.main([f"--python={python()}", *stacks, *tests, *arguments])
+    status = suite.main([f"--python={python()}", *stacks, *tests, *arguments])
+    if arguments:
+        return status
+    # PyOpenCL turns the GIL on, so races would show nothing there that `make test` doesn't.
+    return suite.main([f"--python={python()}", "--stack=opencl", "tests/threads/test_first_use.py"]) or status
 
 
 if __name__ == "__main__":

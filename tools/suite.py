@@ -218,6 +218,8 @@ def main(arguments: list[str] | None = None) -> int:
     is_whole_run = not options.stack and not for_pytest
     if options.peers:
         for_pytest.append("--peers")
+    elif not options.stack:
+        for_pytest += [f"--beside={stack}" for stack in WHOLE_SUITE if can_start(stack)]
 
     outcomes = run_all(plan(options.stack, options.peers), for_pytest, options)
     print(f"\n{'stack':<20}  passed  failed skipped seconds")

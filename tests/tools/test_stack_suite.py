@@ -53,7 +53,7 @@ def test_of_another_run(): pass
 @pytest.fixture
 def small_suite(tmp_path, monkeypatch):
     """Takes a test file's text. A stack is only a name here: the drivers stay those of this process."""
-    for name in ("conftest.py", "roll_call.py", "support.py"):
+    for name in ("conftest.py", "repeats.py", "roll_call.py", "support.py"):
         shutil.copy(TESTS / name, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(suite, "prepare", lambda name, caller: {**caller, "L0PY_STACK": name})
@@ -122,6 +122,17 @@ def test_markers_choose_the_tests_of_a_stack(small_suite, stack, option, expecte
     small_suite(SELECTION)
     lines = suite.run(stack, [option, "-rp"]).output.splitlines()
     assert {line.partition("::test_")[2] for line in lines if line.startswith("PASSED")} == expected
+
+
+def test_a_repeat_is_left_out_only_if_the_similar_stack_runs_it(small_suite, tmp_path):
+    (tmp_path / "samples").mkdir()
+    (tmp_path / "samples/test_sample.py").write_text(
+        'import pytest\ndef test_any(): pass\n@pytest.mark.stack("cpu-driver")\ndef test_pinned(): pass\n'
+    )
+    assert suite.run("cpu-driver", []).passed == 2
+    outcome = suite.run("cpu-driver", ["--beside=opencl", "-rp"])
+    assert outcome.passed == 1
+    assert "PASSED samples/test_sample.py::test_pinned" in outcome.output
 
 
 def test_a_product_imports_only_the_files_that_name_it_and_a_computed_name_is_refused(small_suite):
