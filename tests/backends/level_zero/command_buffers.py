@@ -7,6 +7,7 @@ that are written there. None of this shows what a GPU does with the commands.
 """
 
 import itertools
+import mmap
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ import l0py
 ADDRESS_MASK = (1 << 48) - 1
 PAGE = 4096
 THREAD_HEAP = 64 << 20  # glibc aligns the heap of a thread to its largest size.
+SCANNED_BYTES = 1 << 20  # A heap is read in pieces of this size.
 SEARCHED_BYTES = 1 << 16  # A test's commands are this near to the start of their buffer.
 PACKET_BYTES = 32  # A command that writes timestamps fills this much, and a semaphore polls a part of it.
 
@@ -111,12 +113,18 @@ def malloc_heaps():
 
 
 class Capture:
-    """Appends markers to a context's lists, and reads them back."""
+    """Appends markers to a context's lists, and reads them back.
+
+    What it reads must never be copied to memory from malloc, as `bytes` and NumPy's results are. The driver
+    takes its buffers from malloc and doesn't clear them, so a freed copy of a marker would turn up in one,
+    and pass for the command that runs. Every read therefore goes to `window`, which is a mapping of its own.
+    """
 
     def __init__(self, ctx):
         self.kernel = ctx.load_module(kernel_path("arguments")).kernel("add")
         self.buffer = ctx.alloc(1 << 20, np.int32)
         self.memory = os.open("/proc/self/mem", os.O_RDONLY)
+        self.window = np.frombuffer(mmap.mmap(-1, SCANNED_BYTES + PAGE), np.uint8)
         self.allocations = set()
         self.drafts = {}
 
@@ -177,22 +185,27 @@ class Capture:
         )
 
     def _read(self, address, nbytes, dtype=np.uint32):
+        """The words at an address, which last until the next read."""
         try:
-            data = os.pread(self.memory, nbytes, address)
+            nbytes = os.preadv(self.memory, [self.window[:nbytes]], address)
         except OSError:  # It was unmapped.
-            data = b""
-        return np.frombuffer(data, dtype)
+            nbytes = 0
+        return self.window[:nbytes].view(dtype)
 
     def _find_allocations(self):
         # The driver's record of an allocation holds its GPU address, one more word, its size and its address.
         self.allocations = set()
+        window = self.window.ctypes.data
         for start, end in malloc_heaps():
-            for at in range(start, end, 1 << 20):
-                words = self._read(at, min((1 << 20) + 24, end - at), np.uint64)
-                sizes = words[2:-1]
-                for i in np.flatnonzero((sizes & ~np.uint64(0x1F0000) == 0) & (sizes != 0)):
+            for at in range(start, end, SCANNED_BYTES):
+                words = self._read(at, min(SCANNED_BYTES + 24, end - at), np.uint64)
+                # Sizes are multiples of 64 KiB. Masking them would copy the other bits of every word.
+                sizes, low_bits = words[2:-1], words.view(np.uint16)[::4][2:-1]
+                for i in np.flatnonzero((sizes != 0) & (sizes < 2 << 20) & (low_bits == 0)):
                     gpu, _, size, cpu = words[i : i + 4].tolist()
-                    if gpu and 1 << 32 < cpu < 1 << 47 and (gpu | cpu) % PAGE == 0:
+                    # The record of a freed allocation can point to where the window now is.
+                    is_window = window - size < cpu < window + self.window.size
+                    if gpu and 1 << 32 < cpu < 1 << 47 and (gpu | cpu) % PAGE == 0 and not is_window:
                         self.allocations.add(Allocation(gpu & ADDRESS_MASK, cpu, size))
 
     def _commands_with(self, value, offsets):
