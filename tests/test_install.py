@@ -14,10 +14,11 @@ from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
-from support import ROOT
+from support import ROOT, machine_lacks
 
 import l0py
 from l0py._stacks import UnavailableError, check
+from tools import wheels
 
 PICTURE_SHA256 = "9e71b7ac015bb6d593cd9643bb35650bd8493af620c845fbc4a5fe0a9d8085b5"
 
@@ -57,6 +58,12 @@ def install(requirement, folder):
 @pytest.fixture(scope="module")
 def dist(tmp_path_factory):
     """The only build of these tests. Like a clean clone, it gets just the files that git knows."""
+    try:
+        wheels.SYSROOT.check()
+    except UnavailableError:
+        if os.environ.get("CI") == "true":
+            raise
+        machine_lacks("micromamba, which fetches the C library that wheels are built against")
     tree, dist = tmp_path_factory.mktemp("tree"), tmp_path_factory.mktemp("dist")
     for name in run("git", "ls-files", "-z", cwd=ROOT).split("\0"):
         if (ROOT / name).is_file():
